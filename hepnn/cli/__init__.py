@@ -1,0 +1,5 @@
+"""Argument parsing and display."""
+
+from hepnn.cli.commands import main
+
+__all__ = ["main"]

@@ -1,0 +1,166 @@
+"""The commands. Each imports its job when it runs, so that --help is quick."""
+
+import json
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hepnn import __version__
+from hepnn.core.errors import HepnnError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+WorkflowFile = Annotated[Path, typer.Argument(metavar="WORKFLOW", help="The workflow's YAML file.")]
+Output = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write.")]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change a key, as in train.epochs=5."),
+]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace finished output.")]
+Tree = Annotated[str | None, typer.Option(metavar="NAME", help="The tree, if there are several.")]
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"hepnn {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Neural networks for particle physics: from ROOT files to a network, a report and ntuples."""
+
+
+@app.command()
+def train(
+    workflow: WorkflowFile,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="DIR", help="Default: runs/<workflow's stem>."),
+    ] = None,
+    overrides: Overrides = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Train and evaluate; write the model, report and ntuples."""
+    from hepnn.cli import display
+    from hepnn.workflow.loading import load_workflow
+
+    settings = load_workflow(workflow, overrides or ())  # a typo shouldn't wait for torch
+    from hepnn.jobs.train import train
+
+    with display.progress() as progress:
+        run = train(settings, output, overwrite=overwrite, progress=progress)
+    display.run(run)
+
+
+@app.command()
+def predict(
+    run: Annotated[Path, typer.Argument(help="A finished run's folder.")],
+    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Paths, globs or URLs.")],
+    output: Output,
+    tree: Tree = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Score files, writing a friend ntuple for each."""
+    from hepnn.cli import display
+    from hepnn.jobs.predict import predict
+
+    with display.progress() as progress:
+        written = predict(run, files, output, tree=tree, overwrite=overwrite, progress=progress)
+    display.written(written)
+
+
+@app.command()
+def features(
+    workflow: WorkflowFile,
+    output: Output,
+    overrides: Overrides = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write inputs, targets and weights, without training."""
+    from hepnn.cli import display
+    from hepnn.jobs.export_features import export_features
+
+    with display.progress() as progress:
+        written = export_features(
+            workflow, output, overrides=overrides or (), overwrite=overwrite, progress=progress
+        )
+    display.written(written)
+
+
+@app.command()
+def inspect(
+    file: str,
+    tree: Tree = None,
+    workflow: Annotated[bool, typer.Option("--workflow", help="Print a starter workflow.")] = False,
+) -> None:
+    """Show a file's trees, collections and branches."""
+    from hepnn.cli import display
+    from hepnn.jobs.inspection import inspect, starter_workflow
+
+    if workflow:
+        print(starter_workflow(inspect(file, tree)))
+    else:
+        display.contents(inspect(file, tree))
+
+
+@app.command()
+def check(workflow: WorkflowFile, overrides: Overrides = None) -> None:
+    """Try a workflow on the first events of every file."""
+    from hepnn.cli import display
+    from hepnn.jobs.check import check
+
+    with display.progress() as progress:
+        cutflow = check(workflow, overrides or (), progress)
+    display.cutflow(cutflow)
+
+
+@app.command()
+def generate(
+    workflow: WorkflowFile,
+    output: Output,
+    overrides: Overrides = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write the generated samples as ROOT files."""
+    from hepnn.cli import display
+    from hepnn.jobs.generate import generate
+
+    with display.progress() as progress:
+        written = generate(
+            workflow, output, overrides=overrides or (), overwrite=overwrite, progress=progress
+        )
+    display.written(written)
+
+
+@app.command()
+def schema(
+    markdown: Annotated[bool, typer.Option("--markdown", help="Print the reference page.")] = False,
+) -> None:
+    """Print the workflow's JSON Schema, for editors."""
+    from hepnn.workflow.reference import reference_page
+    from hepnn.workflow.schema import Workflow
+
+    print(reference_page() if markdown else json.dumps(Workflow.model_json_schema(), indent=1))
+
+
+def main() -> None:
+    # A batch system's SIGTERM then unwinds like Ctrl-C, and removes half-written files.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        app(prog_name="hepnn")
+    except HepnnError as error:
+        print(f"hepnn: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,123 @@
+"""What the commands print. Results and progress go to stdout, so stderr holds only errors."""
+
+import sys
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.progress import Progress as Bars
+from rich.table import Table
+
+from hepnn.core.progress import Progress
+
+if TYPE_CHECKING:
+    from hepnn.jobs.inspection import Contents
+    from hepnn.jobs.train import Run
+
+LOG_INTERVAL = 15  # seconds
+
+
+class _Log(Progress):
+    """Plain lines, for batch logs."""
+
+    def start(self, stage: str, total: int | None) -> None:
+        self.stage, self.total, self.done, self.note = stage, total, 0, ""
+        self.shown = time.monotonic()
+        print(stage, flush=True)
+
+    def advance(self, units: int, note: str = "") -> None:
+        self.done, self.note = self.done + units, note or self.note
+        if time.monotonic() - self.shown > LOG_INTERVAL:
+            self.shown = time.monotonic()
+            amount = f"{self.done / self.total:.0%}" if self.total else f"{self.done:,}"
+            print(f"{self.stage}: {amount} {self.note}".rstrip(), flush=True)
+
+
+class _Terminal(Progress):
+    def __init__(self, bars: Bars) -> None:
+        self.bars = bars
+
+    def start(self, stage: str, total: int | None) -> None:
+        self.finish()
+        self.task = self.bars.add_task(stage, total=total, note="")
+
+    def advance(self, units: int, note: str = "") -> None:
+        fields: dict[str, Any] = {"note": note} if note else {}
+        self.bars.update(self.task, advance=units, **fields)
+
+    def finish(self) -> None:
+        if self.bars.tasks:
+            self.bars.update(self.task, total=1, completed=1)
+
+
+@contextmanager
+def progress() -> Iterator[Progress]:
+    if not sys.stdout.isatty():
+        yield _Log()
+        return
+    stage, note = (
+        TextColumn(text, markup=False) for text in ("{task.description}", "{task.fields[note]}")
+    )
+    with Bars(
+        stage, BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), note, refresh_per_second=4
+    ) as bars:
+        terminal = _Terminal(bars)
+        yield terminal
+        terminal.finish()
+
+
+def run(finished: "Run") -> None:
+    from hepnn.jobs.tables import headline
+
+    print()
+    for name, value in headline(finished.metrics):
+        print(f"{name}: {value}")
+    for warning in finished.metrics["warnings"]:
+        print(f"Note: {warning}")
+    print(f"Report: {finished.path / 'report.html'}")
+
+
+def written(files: Mapping[Path, int]) -> None:
+    for path, entries in files.items():
+        print(f"Wrote {path}, {entries:,} entries")
+
+
+def cutflow(flows: Mapping[str, Any]) -> None:
+    from hepnn.datasets.survey import FIRST_EVENTS
+    from hepnn.jobs.tables import cutflow_tables
+
+    console = Console(markup=False, emoji=False, highlight=False)
+    for listed in cutflow_tables(flows):
+        table = Table(
+            listed.header[0], title=listed.title, title_justify="left", box=box.SIMPLE_HEAD
+        )
+        for name in listed.header[1:-1]:  # yields need the whole sample's Σw
+            table.add_column(name, justify="right")
+        for row in listed.rows:
+            table.add_row(*row[:-1])
+        console.print(table)
+    print(
+        f"The workflow fits every file. The counts are for the first {FIRST_EVENTS:,} events of each."
+    )
+
+
+def contents(trees: "list[Contents]") -> None:
+    from hepnn.jobs.inspection import branch_type
+
+    for tree in trees:
+        reader, names = tree.reader, list(tree.chunk.names)
+        entries = "" if reader.entries is None else f"{reader.entries:,} entries, "
+        print(f"{reader.tree or reader.source.name}: {entries}{len(names):,} branches")
+        print("\n  Collections, for 'from':" if tree.collections else "\n  No collections")
+        for name, members in tree.collections.items():
+            print(f"    {name}: {', '.join(members.components)}; {len(members.fields)} fields")
+        print("\n  Branches:")
+        width = min(max(map(len, names), default=0), 50)
+        for name in names:
+            print(f"    {name:{width}}  {branch_type(tree.chunk, name)}")
+        print()

@@ -1,0 +1,1 @@
+"""Errors, registries, columns and the chunk of events."""

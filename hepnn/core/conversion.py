@@ -1,0 +1,57 @@
+"""Awkward and NumPy arrays to columns, and back."""
+
+from typing import Any
+
+import awkward as ak
+import numpy as np
+
+from hepnn.core.columns import Column, Lists, Numbers
+from hepnn.core.errors import InputError
+
+
+def to_column(array: Any) -> Column:
+    """Numbers, text or nested lists of them; None becomes missing."""
+    if type(array) is np.ndarray and array.dtype.kind in "biufU":
+        if array.ndim == 1:
+            return Numbers(array)
+        inner = to_column(array.reshape(len(array) * array.shape[1], *array.shape[2:]))
+        return Lists(np.arange(len(array) + 1) * array.shape[1], inner)
+    if isinstance(array, np.ndarray) and array.dtype.kind == "O":
+        array = array.tolist()
+    return _from_layout(ak.to_layout(array))
+
+
+def _from_layout(layout: Any) -> Column:
+    if layout.is_unknown:
+        return Numbers(np.zeros(layout.length))
+    if layout.is_option:
+        present = layout.mask_as_bool(valid_when=True)
+        return _from_layout(layout.project()).take(np.where(present, np.cumsum(present) - 1, -1))
+    if layout.is_indexed:
+        return _from_layout(layout.project())
+    if layout.parameter("__array__") in ("string", "bytestring"):
+        return Numbers(np.array(layout.to_list(), dtype=str))
+    if layout.is_numpy and layout.dtype.kind in "biuf":
+        return to_column(np.asarray(ak.to_numpy(layout)))
+    if layout.is_list:
+        lists = layout.to_ListOffsetArray64(True)
+        offsets = np.asarray(lists.offsets)
+        return Lists(offsets, _from_layout(lists.content[: offsets[-1]]))
+    raise InputError(f"it holds {layout.form.type}, not numbers or lists of numbers")
+
+
+def to_awkward(column: Column) -> Any:
+    """An awkward array; a missing number becomes NaN."""
+    if isinstance(column, Lists):
+        content = ak.to_layout(to_awkward(column.content))
+        return ak.Array(ak.contents.ListOffsetArray(ak.index.Index64(column.offsets), content))
+    assert isinstance(column, Numbers)
+    return ak.Array(column.data if column.absent is None else column.floats())
+
+
+def leaf_paths(form: Any) -> list[tuple[str, ...]]:
+    """The path of fields to each leaf of an awkward form."""
+    if form.is_record:
+        return [(name, *path) for name in form.fields for path in leaf_paths(form.content(name))]
+    nested = form.is_list or form.is_option or form.is_indexed
+    return leaf_paths(form.content) if nested else [()]

@@ -1,0 +1,40 @@
+"""What a network's inputs are, shared by the code that makes them and the models."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+FEATURES = "features"
+"""The name of the matrix that holds all per-row numbers."""
+
+MOMENTUM = ("pt", "eta", "phi", "mass")
+"""The first channels of a particle. Polar, because float32 can't recover a mass from E and p."""
+
+
+@dataclass(frozen=True)
+class Group:
+    """One input that is a particle or a list: a tensor of [rows, size, channels], NaN-padded."""
+
+    name: str
+    size: int = 1
+    attributes: tuple[str, ...] = ()
+    momentum: Literal["full", "transverse", "none"] = "full"
+    is_list: bool = False
+
+    @property
+    def channels(self) -> tuple[str, ...]:
+        return self.attributes if self.momentum == "none" else (*MOMENTUM, *self.attributes)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The names of the numbers, in the order of their matrix, and the groups."""
+
+    numbers: tuple[str, ...] = ()
+    groups: tuple[Group, ...] = ()
+    gaps: tuple[str, ...] = ()
+    """The numbers and groups in which something was missing when the network was trained."""
+
+    @property
+    def particles(self) -> int:
+        """The most four-vectors that a row can have."""
+        return sum(group.size for group in self.groups if group.momentum != "none")

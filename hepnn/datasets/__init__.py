@@ -1,0 +1,1 @@
+"""The plan from chunks to rows; weights and folds."""

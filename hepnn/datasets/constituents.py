@@ -1,0 +1,42 @@
+"""Assigns constituents to jets."""
+
+import numpy as np
+
+from hepnn.core.columns import Column, Lists, Numbers, within
+from hepnn.core.errors import ExpressionError
+from hepnn.expressions.indexing import linked
+from hepnn.expressions.operators import numbers
+from hepnn.features.combinatorics import cross_pairs, distances, particles_in
+
+CONSTITUENT_LIMIT = 128
+
+
+def constituents_of(
+    jets: Column, candidates: Lists, passing: Lists, index: Column | None, radius: float | None
+) -> Lists:
+    """A list for each jet, of those `passing` (a cut and sorted part of `candidates`) in it."""
+    if not isinstance(jets, Lists):
+        jets = Lists(np.arange(len(jets) + 1), jets)
+    particles = particles_in(passing)
+    passing = passing.holding(
+        particles.extended({}, limit=particles.view.limit or CONSTITUENT_LIMIT)
+    )
+    if index is None:
+        partners, distance = distances(jets, passing)
+        return partners.keep(distance < (radius or 0))
+    place = numbers(particles.field("source_index"))
+    jet_place = particles_in(jets).find("source_index")
+    jet_index = jets.positions if jet_place is None else numbers(jet_place).data
+    i, j = cross_pairs(jets, passing)
+    if isinstance(index, Lists) and isinstance(index.content, Lists):
+        members = linked(index, jets.rows, Numbers(jet_index))
+        assert isinstance(members, Lists)
+        listed = members.rows << 32 | numbers(members.content).data.astype(np.int64)
+        inside = np.isin(i << 32 | place.data[j], listed)
+    elif isinstance(index, Lists):
+        owners = linked(candidates.holding(within(candidates, index)), passing.rows, place)
+        inside = numbers(owners).floats()[j] == jet_index[i]
+    else:
+        raise ExpressionError("'index' needs a value for each constituent, or a list for each jet")
+    counts = np.bincount(i[inside], minlength=len(jets.content))
+    return Lists.from_counts(counts, passing.content.take(j[inside]))

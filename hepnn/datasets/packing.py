@@ -1,0 +1,131 @@
+"""Evaluated inputs to the float32 arrays that a network takes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from hepnn.core.columns import Array, Column, Lists, Numbers, innermost
+from hepnn.core.errors import ExpressionError
+from hepnn.core.inputs import Inputs, Ragged
+from hepnn.core.layout import FEATURES, Group, Layout
+from hepnn.expressions.operators import numbers
+from hepnn.features.combinatorics import as_lists, particles_in
+from hepnn.features.particles import Particles
+
+DEFAULT_LIMIT = 64
+
+
+@dataclass
+class Packed:
+    layout: Layout
+    inputs: Inputs
+    truncated: dict[str, int] = field(default_factory=dict)
+    """For each list, the rows in which it was longer than the network sees."""
+
+
+def check_input(text: str, column: Column) -> None:
+    """Refuse what is no number, particle or list of particles."""
+    if isinstance(column, Numbers):
+        column.floats()
+    elif isinstance(innermost(column), Numbers):
+        raise ExpressionError(
+            f"'{text}' is {column.describe()}. Pick one with [0], reduce it with sum, min or max, "
+            "or make it an attribute of an entry under 'particles'"
+        )
+    elif isinstance(column, Lists) and isinstance(column.content, Lists):
+        raise ExpressionError(f"'{text}' is a list of lists. Pick one with [0], or use 'each'")
+
+
+def channels(particles: Particles) -> dict[str, Array]:
+    """What a network sees of each particle, in float64."""
+    names = {"full": ("pt", "eta", "phi", "mass"), "transverse": ("pt", "phi"), "none": ()}
+    seen = {name: particles[name] for name in names[particles.momentum]}
+    return seen | {
+        name: numbers(particles.field(name)).floats() for name in particles.view.attributes
+    }
+
+
+def unfolded(columns: Mapping[str, Column], nested: bool) -> dict[str, Column]:
+    """The inputs in float64, with a column for each channel of a particle. A TTree has no lists
+    of lists, so where the rows aren't events (`nested` is false) a list gives only its length."""
+    flat: dict[str, Column] = {}
+    for name, column in columns.items():
+        if isinstance(column, Numbers):
+            flat[name] = Numbers(column.floats())
+        elif isinstance(column, Lists) and not nested:
+            flat[f"count({name})"] = Numbers(column.counts.astype(np.float64))
+        else:
+            for channel, values in channels(particles_in(column)).items():
+                part = Numbers(values)
+                flat[f"{name}.{channel}"] = (
+                    column.holding(part) if isinstance(column, Lists) else part
+                )
+    return flat
+
+
+def visible(lists: Lists, limit: int) -> Lists:
+    """The first `limit` particles of a sorted list, or the hardest of an unsorted one."""
+    if lists.counts.max(initial=0) <= limit:
+        return lists
+    particles = particles_in(lists)
+    keep = lists.positions < limit
+    if not particles.view.ordered and particles.components:
+        keep[lists.descending(particles["pt"])] = keep.copy()
+    return lists.keep(keep)
+
+
+def pack(columns: Mapping[str, Column], rows: int, trained: Layout | None = None) -> Packed:
+    """`trained` is the layout of an existing network, whose list sizes then apply."""
+    scalars = {name: column for name, column in columns.items() if isinstance(column, Numbers)}
+    matrix = np.empty((rows, len(scalars)), np.float32)
+    for position, column in enumerate(scalars.values()):
+        matrix[:, position] = column.data if column.absent is None else column.floats()
+    sizes = {group.name: group.size for group in trained.groups} if trained else {}
+    inputs: Inputs = {FEATURES: matrix}
+    groups, truncated = [], {}
+    for name, column in columns.items():
+        if name in scalars:
+            continue
+        whole = as_lists(column)
+        limit = sizes.get(name) or particles_in(whole).view.limit or DEFAULT_LIMIT
+        lists = visible(whole, limit)
+        particles = particles_in(lists)
+        size = int(lists.counts.max(initial=1))
+        is_list = isinstance(column, Lists)
+        group = Group(name, size, particles.view.attributes, particles.momentum, is_list)
+        seen = channels(particles)
+        values = np.zeros((len(particles), len(group.channels)), np.float32)
+        for position, channel in enumerate(group.channels):
+            values[:, position] = seen.get(channel, 0)
+        groups.append(group)
+        inputs[name] = Ragged(values, lists.offsets)
+        truncated[name] = int(np.count_nonzero(whole.counts > limit))
+    return Packed(Layout(tuple(scalars), tuple(groups)), inputs, truncated)
+
+
+def gaps(packed: Packed, rows: Array) -> dict[str, int]:
+    """For each input with missing values among `rows`, in how many of them."""
+    matrix = packed.inputs[FEATURES]
+    assert isinstance(matrix, np.ndarray)
+    counts = dict(zip(packed.layout.numbers, np.isnan(matrix)[rows].sum(axis=0), strict=True))
+    for name, array in packed.inputs.items():
+        if isinstance(array, Ragged):
+            lists = Lists(array.offsets, Numbers(array.values[:, 0]))
+            holes = lists.reduce(np.logical_or, np.isnan(array.values).any(axis=1), True)
+            counts[name] = holes[rows].sum()
+    return {name: int(count) for name, count in counts.items() if count}
+
+
+def first_infinite(packed: Packed) -> tuple[str, int] | None:
+    """The name and row of an infinite input. What overflows float32 counts as one."""
+    groups = {group.name: group for group in packed.layout.groups}
+    for name, array in packed.inputs.items():
+        infinite = np.isinf(array.values if isinstance(array, Ragged) else array)
+        if infinite.any():
+            row, channel = np.argwhere(infinite)[0]
+            if not isinstance(array, Ragged):
+                return packed.layout.numbers[channel], int(row)
+            owner = np.searchsorted(array.offsets, row, side="right") - 1
+            return f"{name}.{groups[name].channels[channel]}", int(owner)
+    return None

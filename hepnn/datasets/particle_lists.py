@@ -1,0 +1,191 @@
+"""Builds an entry of `particles`: found or spelled out, merged, cut, cleaned and sorted."""
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+from hepunits import GeV, MeV
+
+from hepnn.core.columns import Array, Column, Lists, Numbers, innermost, within
+from hepnn.core.errors import ExpressionError, InputError, at
+from hepnn.datasets.collections import Members
+from hepnn.datasets.constituents import constituents_of
+from hepnn.expressions.evaluation import Scope
+from hepnn.expressions.operators import numbers
+from hepnn.features.combinatorics import as_lists, distances, merge, particles_in
+from hepnn.features.particles import Particles, lazily
+from hepnn.workflow.particles import Entry, Particle
+
+if TYPE_CHECKING:
+    from hepnn.datasets.scopes import EventScope
+
+SOURCE_INDEX = "source_index"
+IMPLAUSIBLE_PT = 7000  # GeV: no LHC collision gives more
+
+
+def from_members(members: Members, scope: "EventScope") -> Column:
+    """A stored collection. Only the branches that get used are read."""
+    shape = scope.stored(next(iter(members.components.values())))
+
+    def member(branch: str) -> Column:
+        column = scope.stored(branch)
+        return within(shape, column) if isinstance(shape, Lists) else column
+
+    fields = lazily(members.fields, lambda name: member(members.fields[name]))
+    components = lazily(members.components, lambda name: member(members.components[name]))
+    if not isinstance(shape, Lists):
+        return Particles(len(scope), components, fields)
+    return shape.holding(Particles(len(shape.content), components, fields))
+
+
+class _Inside(Scope):
+    """For `where`, `sort` and attributes: the particles' own fields, then the event's names."""
+
+    def __init__(self, event: Scope, name: str, column: Column) -> None:
+        self.event, self.name, self.column = event, name, column
+        self.particles = particles_in(column)
+
+    def __len__(self) -> int:
+        return len(self.event)
+
+    def names(self) -> Iterable[str]:
+        return [*self.event.names(), *self.particles.names()]
+
+    def branch(self, name: str) -> Column | None:
+        return None if name.partition(".")[0] == self.name else self.event.branch(name)
+
+    def find(self, name: str) -> Column | None:
+        if name == self.name:
+            return self.column
+        own = self.particles.find(name)
+        return self.event.find(name) if own is None else _like(self.column, own)
+
+    def each(self, text: str) -> Column:
+        """An expression's value for each particle."""
+        value = self.evaluate(text)
+        return within(self.column, value) if isinstance(self.column, Lists) else value
+
+
+def _like(column: Column, content: Column) -> Column:
+    return column.holding(content) if isinstance(column, Lists) else content
+
+
+def build_entry(name: str, entry: Particle, scope: "EventScope") -> Column:
+    column = _unfiltered(name, entry, scope)
+    if entry.constituents is not None:
+        with at("particles", name, "constituents"):
+            column = _with_constituents(column, entry, scope)
+    return _filtered(name, column, entry, scope)
+
+
+def _with_constituents(jets: Column, entry: Particle, scope: "EventScope") -> Column:
+    settings = entry.constituents
+    assert settings is not None
+    settings = settings.model_copy(update={"units": settings.units or entry.units})
+    candidates = _unfiltered("", settings, scope)
+    owners = None
+    if settings.index is not None:
+        owners = _Inside(scope, "", candidates).evaluate(settings.index)
+    passing = _filtered("", candidates, settings, scope)
+    inner = constituents_of(jets, as_lists(candidates), as_lists(passing), owners, settings.within)
+    return _like(jets, particles_in(jets).extended({"constituents": lambda: inner}))
+
+
+def _unfiltered(name: str, entry: Entry, scope: "EventScope") -> Column:
+    """All particles of the entry's sources, in GeV, with their attributes."""
+    if entry.source:
+        sources = [scope.source(text) for text in entry.source]
+        counts = [
+            scope.source_counts.get(text, as_lists(source).counts)
+            for text, source in zip(entry.source, sources, strict=True)
+        ]
+        column = _merged(sources, counts)
+        scope.source_counts[name] = np.sum(counts, axis=0)
+    else:
+        column = _merged([_spelled_out(entry, scope)], [np.zeros(len(scope), int)])
+        scope.source_counts[name] = as_lists(column).counts
+    particles = particles_in(column)
+    if entry.source and entry.mass is not None:
+        mass = _Inside(scope, name, column).each(entry.mass)
+        kept = {key: make for key, make in particles.components.items() if key != "e"}
+        particles = particles.moved(kept | {"mass": lambda: mass})
+    column = _like(column, _in_gev(particles, entry))
+    inside = _Inside(scope, name, column)
+    attributes = {key: numbers(inside.each(text)) for key, text in entry.attributes.items()}
+    view = {"attributes": tuple(attributes) or particles.view.attributes, "limit": entry.max}
+    seen = inside.particles.extended(lazily(attributes, attributes.__getitem__), **view)
+    return _like(column, seen)
+
+
+def _spelled_out(entry: Entry, scope: Scope) -> Column:
+    texts = entry.components or entry.attributes
+    columns: Mapping[str, Column] = {name: scope.evaluate(text) for name, text in texts.items()}
+    shape = next((column for column in columns.values() if isinstance(column, Lists)), None)
+    if shape is not None:
+        columns = {name: within(shape, column) for name, column in columns.items()}
+    components = lazily(entry.components, lambda name: numbers(columns[name]))
+    if shape is None:
+        return Particles(len(scope), components)
+    return shape.holding(Particles(len(shape.content), components))
+
+
+def _merged(sources: list[Column], counts: list[Array]) -> Column:
+    """One list, whose particles remember their place in the collections that they came from."""
+    for source in sources:
+        if not isinstance(innermost(source), Particles):
+            raise ExpressionError(f"'from' needs particles, but got {source.describe()}")
+    if len(sources) == 1 and not isinstance(sources[0], Lists):
+        return sources[0]
+    shifts = np.cumsum([np.zeros_like(counts[0]), *counts[:-1]], axis=0)
+    return merge([_numbered(as_lists(s), shift) for s, shift in zip(sources, shifts, strict=True)])
+
+
+def _numbered(lists: Lists, shift: Array) -> Lists:
+    particles = particles_in(lists)
+
+    def index() -> Column:
+        known = particles.find(SOURCE_INDEX)
+        own = lists.positions if known is None else numbers(known).data
+        return Numbers(own + shift[lists.rows])
+
+    return lists.holding(particles.extended({SOURCE_INDEX: index}))
+
+
+def _in_gev(particles: Particles, entry: Entry) -> Particles:
+    if entry.units == "MeV":
+        if particles.view.in_gev:
+            raise ExpressionError("'units: MeV' would convert what another entry has put in GeV")
+
+        def converted(name: str) -> Column:
+            return Numbers(particles[name] / (1 if name in ("eta", "phi") else GeV / MeV))
+
+        return particles.moved(lazily(particles.components, converted)).extended({}, in_gev=True)
+    if entry.units is None and particles.components and not particles.view.in_gev:
+        high = np.count_nonzero(particles["pt"] > IMPLAUSIBLE_PT)
+        if high >= 3 and high > 0.05 * len(particles):
+            raise InputError(
+                f"{high / len(particles):.0%} of these particles have pT above {IMPLAUSIBLE_PT}, "
+                "which is implausible in GeV. Add 'units: MeV', or 'units: GeV' if it is right"
+            )
+    return particles.extended({}, in_gev=True)
+
+
+def _filtered(name: str, column: Column, entry: Entry, scope: "EventScope") -> Column:
+    inside = _Inside(scope, name, column)
+    particles = inside.particles
+    keep = ~particles.missing()
+    for text in entry.where:
+        keep &= numbers(inside.each(text)).true()
+    lists = column if isinstance(column, Lists) else Lists(np.arange(len(scope) + 1), column)
+    for other, radius in entry.clean.items():
+        partners, distance = distances(lists, as_lists(scope.source(other)))
+        keep &= ~partners.reduce(np.logical_or, distance < radius, False)
+    if not isinstance(column, Lists):
+        if entry.sort or entry.max:
+            raise ExpressionError("'sort' and 'max' are for lists, and this is one particle")
+        return column if keep.all() else column.take(np.where(keep, np.arange(len(keep)), -1))
+    kept = column if keep.all() else column.keep(keep)
+    if entry.sort is None:
+        return kept
+    order = kept.descending(numbers(inside.each(entry.sort)).floats()[keep])
+    return kept.holding(particles_in(kept).take(order).extended({}, ordered=True))

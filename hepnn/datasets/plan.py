@@ -1,0 +1,266 @@
+"""The one path from a chunk to rows. Training, `predict` and the Python API all run it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from hepnn.core.chunk import Chunk
+from hepnn.core.columns import Array, Column, Lists, Numbers, innermost, repeated
+from hepnn.core.errors import ExpressionError, HepnnError, InputError, KeyPath, at
+from hepnn.core.layout import Layout
+from hepnn.datasets.branches import adapted, stored_name
+from hepnn.datasets.folds import Identity, content_keys, id_keys
+from hepnn.datasets.packing import check_input, first_infinite, pack, unfolded
+from hepnn.datasets.particle_lists import SOURCE_INDEX
+from hepnn.datasets.rows import Rows
+from hepnn.datasets.scopes import EventScope, RowScope
+from hepnn.expressions.evaluation import Scope
+from hepnn.expressions.operators import numbers
+from hepnn.features.combinatorics import particles_in
+from hepnn.features.kinematics import CARTESIAN
+from hepnn.features.particles import Particles
+from hepnn.workflow.schema import Selection
+
+
+@dataclass(frozen=True)
+class Truth:
+    """What a sample adds to the selection. Scoring needs none of it."""
+
+    sample: str = ""
+    select: tuple[str, ...] = ()
+    weight: str | None = None
+    scale_factors: str | None = None
+    label: int = -1
+    classes: Mapping[str, str] = field(default_factory=dict)
+    targets: Mapping[str, str] = field(default_factory=dict)
+    spectators: tuple[str, ...] = ()
+    balanced: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Plan:
+    selection: Selection
+    truth: Truth = Truth()
+    rename: Mapping[str, str] = field(default_factory=dict)
+    defaults: Mapping[str, float] = field(default_factory=dict)
+    identity: Identity | None = None
+    trained: Layout | None = None
+    named_columns: bool = False
+
+    @property
+    def cuts(self) -> list[tuple[KeyPath, str]]:
+        own = enumerate(self.truth.select)
+        return [
+            *((("samples", self.truth.sample, "select", i), text) for i, text in own),
+            *((("select", i), text) for i, text in enumerate(self.selection.select)),
+        ]
+
+    @property
+    def steps(self) -> list[str]:
+        """The names of the cut flow's lines."""
+        each = [f"each of {name}" for name in self.selection.each.values()]
+        matched = ["in one of the classes"] if self.truth.classes else []
+        return ["all events", *each, *(text for _, text in self.cuts), *matched]
+
+    def rows(self, chunk: Chunk) -> Rows:
+        try:
+            with at(file=chunk.source), np.errstate(all="ignore"):
+                return _Pass(self, adapted(chunk, self.rename, self.defaults)).run()
+        except HepnnError:
+            if len(chunk):
+                raise
+        # An empty file may lack any branch.
+        per_event = {
+            "weight": np.zeros(0),
+            "key": np.zeros(0, np.uint64),
+            "slots": np.zeros(0, int),
+        }
+        return Rows(0, np.zeros(0, int), np.zeros((len(self.steps), 4)), per_event)
+
+    def input_branches(self, chunk: Chunk) -> tuple[str, ...]:
+        """The branches that the inputs are computed from."""
+        chunk = adapted(chunk, self.rename, self.defaults)
+        watched = Chunk(chunk.source, chunk.start, chunk.stop, chunk.names, chunk.__getitem__)
+        with at(file=chunk.source), np.errstate(all="ignore"):
+            run = _Pass(self, watched)
+            pack(run.inputs(run.scope), len(run.scope))
+        return tuple(sorted(watched.loaded))
+
+
+class _Pass:
+    """One run of a plan over one chunk."""
+
+    def __init__(self, plan: Plan, chunk: Chunk) -> None:
+        self.plan, self.truth, self.chunk = plan, plan.truth, chunk
+        self.events = EventScope(chunk, plan.selection)
+        self.raw = self.events
+        if plan.selection.missing:
+            self.raw = EventScope(chunk, plan.selection, raw=True)
+        self.scope: EventScope | RowScope = self.events
+        self.entry = np.arange(len(chunk))
+        self.rows = Rows(len(chunk), self.entry, np.zeros(0))
+        for row_name, source in plan.selection.each.items():
+            with at("each", row_name):
+                self._explode(row_name, source)
+
+    def _explode(self, row_name: str, source: str) -> None:
+        lists = self.events.source(source)
+        if not isinstance(lists, Lists):
+            raise ExpressionError(f"'{source}' is {lists.describe()}, not a list")
+        self.entry = lists.rows
+        self.scope = RowScope(self.events, lists.rows, **{row_name: lists.content})
+        known = source in self.events.source_counts
+        self.rows.per_event["slots"] = self.events.source_counts[source] if known else lists.counts
+        slot = particles_in(lists).field(SOURCE_INDEX) if known else Numbers(lists.positions)
+        self.rows.per_row["slot"] = numbers(slot).data
+
+    def run(self) -> Rows:
+        rows = self.rows
+        weight = rows.per_event["weight"] = self._weights()
+        selected = self._select(weight)
+        everything = len(selected) == len(self.scope)
+        scope = self.scope if everything else RowScope(self.scope, selected)
+        rows.entry = self.entry[selected]
+        rows.per_row = {key: values[selected] for key, values in rows.per_row.items()}
+        with at("samples", self.truth.sample):
+            self._require_finite(weight[rows.entry], "the weight")
+        inputs = self.inputs(scope)
+        rows.packed = pack(inputs, len(scope), self.plan.trained)
+        if infinite := first_infinite(rows.packed):
+            problem = f"the input '{infinite[0]}' is infinite {self._where(infinite[1])}"
+            raise InputError(f"{problem}. Cut such events, or clip the value", key=("inputs",))
+        targets = self._targets(scope)
+        if self.plan.named_columns:
+            rows.columns = unfolded(inputs, nested=self.scope is self.events)
+            for name, values in targets.items():
+                same = name in rows.columns and self.truth.targets.get(name) == name
+                if name in rows.columns and not same:
+                    raise ExpressionError(f"'{name}' names an input and a target", key=("targets",))
+                rows.columns[name] = Numbers(values)
+        for key, texts in (
+            ("spectators", self.truth.spectators),
+            ("balanced", self.truth.balanced),
+        ):
+            with at(*(("train", "reweight") if key == "balanced" else (key,))):
+                if texts:
+                    rows.per_row[key] = np.stack([scope.numbers(t).floats() for t in texts], axis=1)
+        if self.plan.identity is not None:
+            with at("split", "event_id"):
+                rows.per_event["key"] = self._keys(self.plan.identity)
+        for position, name in enumerate(self.plan.selection.keep):
+            with at("keep", position):
+                rows.kept[name] = self._kept(name)
+        return rows
+
+    def _where(self, row: int) -> str:
+        return f"in entry {self.chunk.start + self.rows.entry[row]}"
+
+    def _require_finite(self, values: Array, what: str) -> None:
+        if len(bad := np.flatnonzero(~np.isfinite(values))):
+            state = "missing or NaN" if np.isnan(values[bad[0]]) else "infinite"
+            raise InputError(f"{what} is {state} {self._where(bad[0])}, which is selected")
+
+    def _weights(self) -> Array:
+        weight = np.ones(len(self.chunk))
+        if self.truth.weight is not None:
+            with at("samples", self.truth.sample, "weight"):
+                weight = self.raw.numbers(self.truth.weight).floats()
+        self.rows.generator_sum = float(weight.sum())
+        if self.truth.scale_factors is not None:
+            with at("samples", self.truth.sample, "scale_factors"):
+                weight = weight * self.raw.numbers(self.truth.scale_factors).floats()
+        return weight
+
+    def _select(self, event_weight: Array) -> Array:
+        """Fill the cut flow and the labels; return the rows that pass."""
+        weight = np.where(np.isfinite(event_weight), event_weight, 0)
+        flow = [_tally(weight, 0)]
+        if self.scope is not self.events:
+            weight = weight[self.entry]
+            flow.append(_tally(weight, 0))
+        passing = np.ones(len(self.scope), bool)
+        for key, text in self.plan.cuts:
+            with at(*key):
+                cut = self.scope.numbers(text)
+                undecided = np.count_nonzero(cut.missing() & passing)
+                passing &= cut.true()
+            flow.append(_tally(weight[passing], undecided))
+        label = np.full(len(passing), -1 if self.truth.classes else self.truth.label, np.int16)
+        for number, (name, text) in enumerate(self.truth.classes.items()):
+            with at("classes", name):
+                member = self.scope.numbers(text).true() & passing
+                if len(both := np.flatnonzero(member & (label >= 0))):
+                    other = list(self.truth.classes)[label[both[0]]]
+                    entry = self.chunk.start + self.entry[both[0]]
+                    raise InputError(f"classes overlap: entry {entry} is '{other}' and '{name}'")
+            label[member] = number
+        if self.truth.classes:
+            passing &= label >= 0
+            flow.append(_tally(weight[passing], 0))
+        self.rows.per_row["label"] = label
+        self.rows.cutflow = np.array(flow)
+        return np.flatnonzero(passing)
+
+    def inputs(self, scope: Scope) -> dict[str, Column]:
+        columns: dict[str, Column] = {}
+        for position, text in enumerate(self.plan.selection.inputs):
+            with at("inputs", position):
+                column = columns[text] = scope.evaluate(text)
+                check_input(text, column)
+                if isinstance(column, Particles) and "constituents" in column.fields:
+                    columns[f"{text}.constituents"] = column.field("constituents")
+        return columns
+
+    def _targets(self, scope: Scope) -> dict[str, Array]:
+        targets: dict[str, Array] = {}
+        for name, text in self.truth.targets.items():
+            with at("targets", name):
+                value = scope.evaluate(text)
+                if isinstance(value, Particles):
+                    axes = CARTESIAN if value.momentum == "full" else CARTESIAN[:2]
+                    named = {f"{name}_{axis}": value[axis] for axis in axes}
+                else:
+                    named = {name: scope.numbers(text).floats()}
+                for output, values in named.items():
+                    if output in targets:
+                        raise ExpressionError(f"two targets would both be called '{output}'")
+                    self._require_finite(values, f"the target '{output}'")
+            targets |= named
+        if targets:
+            self.rows.per_row["targets"] = np.stack(list(targets.values()), axis=1)
+            self.rows.target_names = tuple(targets)
+        return targets
+
+    def _keys(self, identity: Identity) -> Array:
+        chunk = self.chunk
+        if identity.ids:
+            return id_keys([self._id(text) for text in identity.ids], len(chunk))
+        for branches in identity.branches:
+            names = [name for branch in branches if (name := stored_name(chunk, branch))]
+            if len(names) == len(branches):
+                break
+        else:  # a file of a kind that training never saw
+            names = list(self.plan.input_branches(chunk))
+        return content_keys([chunk[name] for name in names], len(chunk))
+
+    def _id(self, text: str) -> Numbers:
+        try:
+            value = self.raw.evaluate(text)
+        except ExpressionError as error:
+            error.message = f"the fold is a hash of '{text}': {error.message}"
+            raise
+        # Delphes and EDM4hep store the event's header as a list of one.
+        return numbers(value.at(0) if isinstance(value, Lists) else value)
+
+    def _kept(self, name: str) -> Column:
+        value = self.raw.branch(name) if name not in self.plan.selection.define else None
+        value = repeated(self.raw.evaluate(name) if value is None else value, len(self.chunk))
+        nested = isinstance(value, Lists) and isinstance(value.content, Lists)
+        if nested or not isinstance(innermost(value), Numbers):
+            raise ExpressionError(f"'{name}' is {value.describe()}; keep numbers or lists of them")
+        return value
+
+
+def _tally(weights: Array, undecided: int) -> tuple[float, ...]:
+    return len(weights), undecided, weights.sum(), np.square(weights).sum()

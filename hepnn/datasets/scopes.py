@@ -1,0 +1,138 @@
+"""What names mean: for a chunk's events, and for some rows of it."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from hepnn.core.chunk import Chunk
+from hepnn.core.columns import Array, Column, Numbers
+from hepnn.core.errors import ExpressionError, at, suggestion
+from hepnn.datasets.branches import stored_name, without_sentinels
+from hepnn.datasets.collections import find_collection, list_collections
+from hepnn.datasets.particle_lists import build_entry, from_members
+from hepnn.expressions.evaluation import Scope
+from hepnn.workflow.schema import Selection
+
+
+class _Defining(Scope):
+    """Works out each of the workflow's names once. Inside its own definition a name means the
+    branch or collection that it hides."""
+
+    def __init__(self, selection: Selection) -> None:
+        self.selection = selection
+        self.known: dict[str, Column] = {}
+        self.open: list[str] = []
+
+    def _once(self, section: str, name: str, make: Callable[[], Column]) -> Column | None:
+        if self.open and name == self.open[-1]:
+            return None
+        if name in self.open:
+            raise ExpressionError(f"circular definition: {' -> '.join([*self.open, name])}")
+        if name not in self.known:
+            self.open.append(name)
+            try:
+                with at(section, name):
+                    self.known[name] = make()
+            finally:
+                self.open.pop()
+        return self.known[name]
+
+    def _defined(self, name: str) -> Column | None:
+        text = self.selection.define.get(name)
+        return None if text is None else self._once("define", name, lambda: self.evaluate(text))
+
+
+class EventScope(_Defining):
+    """Particle entries, then defined names, then branches, then collections."""
+
+    def __init__(self, chunk: Chunk, selection: Selection, raw: bool = False) -> None:
+        super().__init__(selection)
+        self.chunk = chunk
+        self.sentinels = [] if raw else selection.missing
+        self.source_counts: dict[str, Array] = {}
+        self._branches: dict[str, Column] = {}
+
+    def __len__(self) -> int:
+        return len(self.chunk)
+
+    def names(self) -> Iterable[str]:
+        selection = self.selection
+        own = [name for name in (*selection.particles, *selection.define) if name not in self.open]
+        return [*self.chunk.names, *own]
+
+    def branch(self, name: str) -> Column | None:
+        owner = name.partition(".")[0]
+        hidden = owner in self.selection.particles or owner in self.selection.define
+        if "." in name and (name not in self.chunk.names or (hidden and owner not in self.open)):
+            return None
+        stored = stored_name(self.chunk, name)
+        return None if stored is None else self.stored(stored)
+
+    def stored(self, name: str) -> Column:
+        if name not in self._branches:
+            self._branches[name] = without_sentinels(self.chunk[name], self.sentinels)
+        return self._branches[name]
+
+    def find(self, name: str) -> Column | None:
+        found = self._own(name)
+        if found is None:
+            found = self.branch(name)
+        if found is None and name == "Entry$":
+            return Numbers(np.arange(self.chunk.start, self.chunk.stop))
+        return self._collection(name) if found is None else found
+
+    def _own(self, name: str) -> Column | None:
+        if name not in self.selection.particles:
+            return self._defined(name)
+        entry = self.selection.particles[name]
+        return self._once("particles", name, lambda: build_entry(name, entry, self))
+
+    def _collection(self, name: str) -> Column | None:
+        members = find_collection(name, self.chunk.names)
+        return None if members is None else from_members(members, self)
+
+    def source(self, text: str) -> Column:
+        """What `from` names: an entry or a collection, or else an expression."""
+        found = self._own(text)
+        if found is None:
+            found = self._collection(text)
+        if found is None and text.isidentifier():
+            known = [*list_collections(self.chunk.names), *self.selection.particles]
+            raise ExpressionError(
+                f"no collection '{text}' with pt and phi, or px and py. "
+                + suggestion(text, (name for name in known if name not in self.open))
+            )
+        return self.evaluate(text) if found is None else found
+
+
+class RowScope(_Defining):
+    """Some rows of another scope, perhaps repeated, with names of their own."""
+
+    def __init__(self, parent: _Defining, index: Array, **bound: Column) -> None:
+        super().__init__(parent.selection)
+        self.parent = parent
+        self.index = index
+        self.bound = bound
+        self._taken: dict[str, Column] = {}
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def names(self) -> Iterable[str]:
+        return [*self.bound, *self.parent.names()]
+
+    def branch(self, name: str) -> Column | None:
+        if name.partition(".")[0] in self.bound:
+            return None
+        stored = self.parent.branch(name)
+        return None if stored is None else stored.take(self.index)
+
+    def find(self, name: str) -> Column | None:
+        if name in self.bound:
+            return self.bound[name]
+        if self.bound and name in self.selection.define:  # it may use the bound names
+            defined = self._defined(name)
+            return self.branch(name) if defined is None else defined
+        if name not in self._taken and (found := self.parent.find(name)) is not None:
+            self._taken[name] = found.take(self.index)
+        return self._taken.get(name)

@@ -1,0 +1,21 @@
+"""Metrics on plain arrays, with signed weights and statistical errors."""
+
+from hepnn.evaluation.classification import confusion_matrix, kolmogorov_smirnov, mean_auc
+from hepnn.evaluation.estimate import Estimate, weighted_mean
+from hepnn.evaluation.regression import residual_summary
+from hepnn.evaluation.roc import Roc, auc, roc_curve
+from hepnn.evaluation.significance import asimov, best_cut
+
+__all__ = [
+    "Estimate",
+    "Roc",
+    "asimov",
+    "auc",
+    "best_cut",
+    "confusion_matrix",
+    "kolmogorov_smirnov",
+    "mean_auc",
+    "residual_summary",
+    "roc_curve",
+    "weighted_mean",
+]

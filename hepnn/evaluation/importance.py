@@ -1,0 +1,42 @@
+"""How much worse a network gets when one input is shuffled among the events."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from hepnn.core.columns import Array, offsets_of, spans
+from hepnn.core.inputs import Inputs, Ragged
+from hepnn.core.layout import FEATURES, Layout
+from hepnn.evaluation.estimate import Estimate
+
+
+def _rows(values: Array | Ragged, rows: Array) -> Array | Ragged:
+    if not isinstance(values, Ragged):
+        return values[rows]
+    counts = values.counts[rows]
+    return Ragged(values.values[spans(values.offsets[rows], counts)], offsets_of(counts))
+
+
+def _shuffles(inputs: Inputs, layout: Layout, order: Array) -> Iterator[tuple[str, Inputs]]:
+    for position, name in enumerate(layout.numbers):
+        matrix = np.array(inputs[FEATURES])
+        matrix[:, position] = matrix[order, position]
+        yield name, inputs | {FEATURES: matrix}
+    for name in (name for name in inputs if name != FEATURES):
+        yield name, inputs | {name: _rows(inputs[name], order)}
+
+
+def permutation_importance(
+    merit: Callable[[Inputs], tuple[float, Array]], inputs: Inputs, layout: Layout, rows: Array
+) -> dict[str, Estimate]:
+    """The loss of `merit`, largest first. `merit` also gives each event's pull on it, so the
+    error is that of a paired difference."""
+    chosen = {name: _rows(values, rows) for name, values in inputs.items()}
+    baseline, pulls = merit(chosen)
+    losses = {}
+    for name, shuffled in _shuffles(
+        chosen, layout, np.random.default_rng(0).permutation(len(rows))
+    ):
+        value, other_pulls = merit(shuffled)
+        losses[name] = Estimate(baseline - value, float(np.linalg.norm(pulls - other_pulls)))
+    return dict(sorted(losses.items(), key=lambda item: -item[1].value))

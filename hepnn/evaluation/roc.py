@@ -1,0 +1,111 @@
+"""The ROC curve and its area, for signed weights and tied scores."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from hepnn.core.columns import Array
+from hepnn.core.errors import InputError
+from hepnn.evaluation.estimate import Estimate, as_weights
+
+
+@dataclass(frozen=True)
+class Passing:
+    """One class's Σw and Σw² at or above each threshold, starting from nothing."""
+
+    weight: Array
+    variance: Array
+
+    @cached_property
+    def efficiency(self) -> Array:
+        return np.asarray(self.weight / self.weight[-1])
+
+    def efficiency_error(self, efficiency: Any, variance: Any) -> Any:
+        failing = np.maximum(self.variance[-1] - variance, 0)
+        return np.sqrt(variance * (1 - efficiency) ** 2 + failing * efficiency**2) / self.weight[-1]
+
+
+@dataclass(frozen=True)
+class Roc:
+    thresholds: Array
+    signal: Passing
+    background: Passing
+
+    @cached_property
+    def _placements(self) -> tuple[Array, Array]:
+        """At each score, the share of background that it beats and of signal that beats it."""
+        s, b = self.signal.efficiency, self.background.efficiency
+        return 1 - (b[1:] + b[:-1]) / 2, (s[1:] + s[:-1]) / 2
+
+    @cached_property
+    def auc(self) -> Estimate:
+        """The chance that signal outscores background, ties counting half, with DeLong's error."""
+        area = float((np.diff(self.signal.efficiency) * self._placements[0]).sum())
+        variance = sum(
+            (np.diff(side.variance) * (placement - area) ** 2).sum() / side.weight[-1] ** 2
+            for side, placement in zip(
+                (self.signal, self.background), self._placements, strict=True
+            )
+        )
+        return Estimate(area, float(np.sqrt(max(variance, 0))))
+
+    def influence(self, is_signal: Array, scores: Array, weights: Array) -> Array:
+        """Each event's pull on the area. The squares sum to the area's variance."""
+        point = np.searchsorted(-self.thresholds[1:], -scores)
+        placement = np.where(is_signal, self._placements[0][point], self._placements[1][point])
+        total = np.where(is_signal, self.signal.weight[-1], self.background.weight[-1])
+        return np.asarray(weights * (placement - self.auc.value) / total)
+
+    def _at(self, efficiency: float, values: Array) -> float:
+        """Interpolate `values` to where the signal efficiency first reaches `efficiency`."""
+        s = self.signal.efficiency
+        after = max(int(np.argmax(s >= min(efficiency, 1))), 1)
+        step = s[after] - s[after - 1]
+        share = np.clip((efficiency - s[after - 1]) / step, 0, 1) if step > 0 else 0
+        return float(values[after - 1] + share * (values[after] - values[after - 1]))
+
+    def cut(self, efficiency: float) -> float:
+        return float(self.thresholds[max(np.argmax(self.signal.efficiency >= efficiency), 1)])
+
+    def background_efficiency(self, efficiency: float) -> Estimate:
+        """At a signal efficiency. The error includes that of where the cut lies."""
+        curve = self.background.efficiency
+        value = self._at(efficiency, curve)
+        own = self.background.efficiency_error(
+            value, self._at(efficiency, self.background.variance)
+        )
+        shift = self.signal.efficiency_error(efficiency, self._at(efficiency, self.signal.variance))
+        moved = (self._at(efficiency + shift, curve) - self._at(efficiency - shift, curve)) / 2
+        return Estimate(value, float(np.hypot(own, moved)))
+
+    def rejection(self, efficiency: float) -> Estimate:
+        """1 / background efficiency; NaN if no background is left to measure it with."""
+        value, error = self.background_efficiency(efficiency)
+        return Estimate(1 / value, error / value**2) if value > 0 else Estimate(np.nan, np.nan)
+
+
+def roc_curve(is_signal: Any, scores: Any, weights: Any = None) -> Roc:
+    """`is_signal` is true, or 1, for signal."""
+    signal, scores = np.asarray(is_signal) > 0, np.asarray(scores)
+    w = as_weights(weights, len(scores))
+    if not signal.shape == scores.shape == w.shape or scores.ndim != 1:
+        raise InputError(
+            "a ROC curve needs labels, scores and weights as flat arrays of one length"
+        )
+    if np.isnan(scores).any() or not np.isfinite(w).all():
+        raise InputError("scores or weights are NaN; take the selected events only")
+    order = np.argsort(scores)[::-1]
+    ranked, w, signal = scores[order], w[order], signal[order]
+    ends = np.flatnonzero(np.r_[ranked[1:] != ranked[:-1], True][: len(ranked)])
+    sides = []
+    for name, own in (("signal", w * signal), ("background", w * ~signal)):
+        if not own.sum() > 0:
+            raise InputError(f"a ROC curve needs {name} with a positive total weight")
+        sides.append(Passing(*(np.r_[0, np.cumsum(x)[ends]] for x in (own, own * own))))
+    return Roc(np.r_[np.inf, ranked[ends]], *sides)
+
+
+def auc(is_signal: Any, scores: Any, weights: Any = None) -> Estimate:
+    return roc_curve(is_signal, scores, weights).auc

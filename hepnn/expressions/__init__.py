@@ -1,0 +1,1 @@
+"""Parsing and evaluation of the expression language."""

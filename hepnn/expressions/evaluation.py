@@ -1,0 +1,163 @@
+"""Walks an expression's tree over the columns that a scope provides."""
+
+import ast
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from functools import cache, partial, reduce
+from itertools import pairwise
+
+import numpy as np
+
+from hepnn.core.columns import Column, Lists, Numbers, innermost, repeated
+from hepnn.core.errors import ExpressionError, suggestion
+from hepnn.expressions import indexing, operators
+from hepnn.expressions.functions import FUNCTIONS, canonical, where
+from hepnn.expressions.parsing import parse
+from hepnn.expressions.particle_functions import attribute
+from hepnn.features.combinatorics import merge
+from hepnn.features.particles import Particles
+
+_CONSTANTS = {"pi": np.pi, "true": True, "false": False, "kTRUE": True, "kFALSE": False}
+_signature = cache(inspect.signature)
+
+
+class Scope(ABC):
+    """The names that an expression can use, for some number of rows."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def find(self, name: str) -> Column | None:
+        """The column of that name, if there is one."""
+
+    @abstractmethod
+    def names(self) -> Iterable[str]:
+        """The known names, for suggestions."""
+
+    def branch(self, name: str) -> Column | None:
+        """The stored branch whose name has dots, such as Jet.PT, if there is one."""
+        return None
+
+    def __getitem__(self, name: str) -> Column:
+        if (column := self.find(name)) is not None:
+            return column
+        if name in _CONSTANTS:
+            return Numbers(_CONSTANTS[name])
+        raise ExpressionError(f"unknown branch or name '{name}'. {self._hint(name)}")
+
+    def _hint(self, name: str) -> str:
+        names = list(self.names())
+        odd = [n for n in names if n.startswith(name) and n[len(name) : len(name) + 1] in "- /("]
+        return f"Did you mean `{odd[0]}`, in backticks?" if odd else suggestion(name, names)
+
+    def evaluate(self, text: str) -> Column:
+        """The value of an expression, with a row for each of this scope's."""
+        try:
+            with np.errstate(all="ignore"):
+                return repeated(_evaluate(parse(text).tree, self), len(self))
+        except RecursionError:
+            raise ExpressionError("names and expressions are nested too deeply") from None
+
+    def numbers(self, text: str) -> Numbers:
+        """An expression that has to give one number per row."""
+        value = self.evaluate(text)
+        if not isinstance(value, Numbers):
+            fix = "pick one with [0], or use any, all, count, sum, min or max"
+            if isinstance(value, Particles):
+                fix = "take a component, such as .pt"
+            raise ExpressionError(f"'{text}' is {value.describe()}, not one number; {fix}")
+        return value
+
+
+def _evaluate(node: ast.expr, scope: Scope) -> Column:
+    def value(child: ast.expr) -> Column:
+        return _evaluate(child, scope)
+
+    match node:
+        case ast.Name(id=name):
+            return scope[name]
+        case ast.Constant(value=constant):
+            return Numbers(constant)
+        case ast.Attribute(value=owner, attr=name):
+            path = _dotted(node)
+            stored = scope.branch(path) if path else None
+            return attribute(value(owner), name) if stored is None else stored
+        case ast.BinOp(left=left, op=op, right=right):
+            return operators.binary(op, value(left), value(right))
+        case ast.BoolOp(op=connective, values=terms):
+            return reduce(
+                partial(operators.logic, isinstance(connective, ast.And)), map(value, terms)
+            )
+        case (
+            ast.UnaryOp(op=ast.Not(), operand=operand)
+            | ast.UnaryOp(op=ast.Invert(), operand=ast.UnaryOp(op=ast.UAdd(), operand=operand))
+        ):
+            return operators.logical_not(value(operand))
+        case ast.UnaryOp(op=ast.Invert(), operand=operand):
+            return operators.invert(value(operand))
+        case ast.UnaryOp(op=sign, operand=operand):
+            factor = Numbers(-1 if isinstance(sign, ast.USub) else 1)
+            return operators.binary(ast.Mult(), factor, value(operand))
+        case ast.Compare():
+            return _comparison(node, scope)
+        case ast.IfExp(test=test, body=body, orelse=otherwise):
+            return where(value(test), value(body), value(otherwise))
+        case ast.Subscript(value=owner, slice=ast.Slice(lower=start, upper=stop, step=None)):
+            limits = (None if limit is None else value(limit) for limit in (start, stop))
+            return indexing.sliced(value(owner), *limits)
+        case ast.Subscript(value=owner, slice=index):
+            return indexing.select(value(owner), value(index))
+        case ast.List(elts=items) if items:
+            return merge([repeated(value(item), len(scope)) for item in items])
+        case ast.Call():
+            return _call(node, scope)
+    raise ExpressionError(f"'{ast.unparse(node)}' isn't part of the language")
+
+
+def _dotted(node: ast.expr) -> str | None:
+    if isinstance(node, ast.Attribute):
+        owner = _dotted(node.value)
+        return owner and f"{owner}.{node.attr}"
+    return node.id if isinstance(node, ast.Name) else None
+
+
+def _comparison(node: ast.Compare, scope: Scope) -> Column:
+    left, op, choices = _evaluate(node.left, scope), node.ops[0], node.comparators[0]
+    if isinstance(op, ast.In | ast.NotIn):
+        if not isinstance(choices, ast.List | ast.Tuple) or not choices.elts:
+            raise ExpressionError("'in' needs values in brackets: abs(pdgId) in [11, 13]")
+        matches = (operators.compare(ast.Eq(), left, _evaluate(c, scope)) for c in choices.elts)
+        found = reduce(partial(operators.logic, False), matches)
+        return found if isinstance(op, ast.In) else operators.logical_not(found)
+    operands = [left, *(_evaluate(operand, scope) for operand in node.comparators)]
+    steps = zip(node.ops, pairwise(operands), strict=True)
+    return reduce(
+        partial(operators.logic, True), (operators.compare(op, *pair) for op, pair in steps)
+    )
+
+
+def _call(node: ast.Call, scope: Scope) -> Column:
+    arguments = [_evaluate(argument, scope) for argument in node.args]
+    keywords = {str(word.arg): _evaluate(word.value, scope) for word in node.keywords}
+    if isinstance(node.func, ast.Name):
+        name = node.func.id
+    elif isinstance(node.func, ast.Attribute):
+        name, owner = node.func.attr, _evaluate(node.func.value, scope)
+        of_list = isinstance(owner, Lists) and name == "size"
+        if isinstance(innermost(owner), Particles) and not arguments and not of_list:
+            return attribute(owner, name)
+        if name.lower() == "boost":
+            raise ExpressionError("write boost(p, frame), which gives p in the frame's rest frame")
+        if name == "at" and len(arguments) == 1:
+            return indexing.select(owner, arguments[0])
+        arguments.insert(0, owner)
+    else:
+        raise ExpressionError(f"'{ast.unparse(node.func)}' isn't a function")
+    function = FUNCTIONS[canonical(name)]
+    try:
+        _signature(function).bind(*arguments, **keywords)
+    except TypeError as error:
+        raise ExpressionError(f"wrong arguments for {name}: {error}") from None
+    return function(*arguments, **keywords)

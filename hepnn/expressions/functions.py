@@ -1,0 +1,143 @@
+"""The table of expression functions, with ROOT's spellings."""
+
+import ast
+from collections.abc import Callable
+from functools import partial, reduce
+
+import numpy as np
+
+from hepnn.core.columns import Column, Lists, Numbers, elementwise, repeated
+from hepnn.core.registry import Registry
+from hepnn.expressions import particle_functions, reductions
+from hepnn.expressions.operators import binary, numbers, numeric
+from hepnn.features.particles import concatenate
+
+Function = Callable[..., Column]
+
+
+def _unary(ufunc: Callable[..., np.ndarray]) -> Function:
+    return lambda x: elementwise(lambda c: Numbers(ufunc(numbers(c).floats())), x)
+
+
+def _binary(ufunc: Callable[..., np.ndarray]) -> Function:
+    return lambda x, y: numeric(ufunc, x, y)
+
+
+def _extreme(ufunc: np.ufunc) -> Function:
+    def apply(first: Column, *others: Column) -> Column:
+        if not others:
+            return reductions.extreme(ufunc, np.nan)(first)
+        return reduce(partial(numeric, ufunc), others, first)
+
+    return apply
+
+
+def where(condition: Column, chosen: Column, otherwise: Column) -> Column:
+    if isinstance(condition, Lists):
+        return elementwise(where, condition, chosen, otherwise)
+    test = numbers(condition)
+    if test.constant:
+        return chosen if test.true() else otherwise
+    if isinstance(chosen, Lists) != isinstance(otherwise, Lists):
+        return elementwise(where, condition, chosen, otherwise)
+    rows = len(test)
+    index = np.where(test.missing(), -1, np.arange(rows) + rows * ~test.true())
+    return concatenate([repeated(chosen, rows), repeated(otherwise, rows)]).take(index)
+
+
+def is_missing(value: Column) -> Column:
+    return elementwise(lambda column: Numbers(column.missing()), value)
+
+
+def default(value: Column, fallback: Column) -> Column:
+    return where(is_missing(value), fallback, value)
+
+
+_MATHEMATICS: dict[str, Function] = {
+    "abs": _unary(np.abs),
+    "sqrt": _unary(np.sqrt),
+    "exp": _unary(np.exp),
+    "log": _unary(np.log),
+    "log2": _unary(np.log2),
+    "log10": _unary(np.log10),
+    "log1p": _unary(np.log1p),
+    "sin": _unary(np.sin),
+    "cos": _unary(np.cos),
+    "tan": _unary(np.tan),
+    "asin": _unary(np.arcsin),
+    "acos": _unary(np.arccos),
+    "atan": _unary(np.arctan),
+    "sinh": _unary(np.sinh),
+    "cosh": _unary(np.cosh),
+    "tanh": _unary(np.tanh),
+    "asinh": _unary(np.arcsinh),
+    "acosh": _unary(np.arccosh),
+    "atanh": _unary(np.arctanh),
+    "floor": _unary(np.floor),
+    "ceil": _unary(np.ceil),
+    "round": _unary(lambda x: np.trunc(x + np.copysign(0.5, x))),  # halves go up, as in C++
+    "sign": _unary(np.sign),
+    "sq": _unary(np.square),
+    "atan2": _binary(np.arctan2),
+    "hypot": _binary(np.hypot),
+    "copysign": _binary(np.copysign),
+    "pow": lambda x, y: binary(ast.Pow(), x, y),
+    "clip": lambda x, low, high: numeric(np.clip, x, low, high),
+    "min": _extreme(np.minimum),
+    "max": _extreme(np.maximum),
+    "pi": lambda: Numbers(np.pi),
+}
+
+FUNCTIONS: Registry[Function] = Registry(
+    "function",
+    "hepnn.functions",
+    {
+        **_MATHEMATICS,
+        "where": where,
+        "default": default,
+        "is_missing": is_missing,
+        "count": reductions.count,
+        "len": reductions.length,
+        "sum": reductions.total,
+        "mean": reductions.mean,
+        "any": reductions.any_true,
+        "all": reductions.all_true,
+        "sort": particle_functions.sort,
+        "pairs": particle_functions.pairs,
+        "closest": particle_functions.closest,
+        "delta_r": particle_functions.delta_r,
+        "delta_phi": particle_functions.delta_phi,
+        "delta_eta": particle_functions.delta_eta,
+        "mt": particle_functions.transverse_mass,
+        "boost": particle_functions.boost,
+        # In ROOT these two give 0 for an empty list.
+        "Max$": reductions.extreme(np.maximum, 0.0),
+        "Min$": reductions.extreme(np.minimum, 0.0),
+    },
+)
+
+_SPELLINGS = {
+    **{f"arc{name[1:]}": name for name in ("asin", "acos", "atan", "atan2", "asinh", "acosh")},
+    "arctanh": "atanh",
+    "fabs": "abs",
+    "power": "pow",
+    "size": "len",
+    "isnan": "is_missing",
+    "deltar": "delta_r",
+    "deltaphi": "delta_phi",
+    "deltaeta": "delta_eta",
+    "sum$": "sum",
+    "length$": "len",
+    "alt$": "default",
+}
+
+
+def canonical(name: str) -> str:
+    """The function that a spelling such as TMath::Abs, fabs or Sum$ stands for."""
+    if name == "TMath::Sign":
+        return "copysign"
+    namespace, _, bare = name.rpartition("::")
+    if namespace not in ("", "TMath", "std"):
+        return name
+    lower = bare.lower()
+    return _SPELLINGS.get(lower, lower if lower in FUNCTIONS.entries else name)

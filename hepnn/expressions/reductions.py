@@ -1,0 +1,74 @@
+"""Functions that turn each innermost list into one value."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from hepnn.core.columns import Column, Lists, Numbers
+from hepnn.expressions.operators import logical_not, numbers, unknown
+from hepnn.features.combinatorics import as_lists
+from hepnn.features.particles import Particles, additive_components, lazily
+
+
+def over_lists(reduction: Callable[[Lists], Column]) -> Callable[[Column], Column]:
+    """Apply a reduction to the innermost lists. A single value counts as a list of one."""
+
+    def apply(column: Column) -> Column:
+        if isinstance(column, Lists) and isinstance(column.content, Lists):
+            return column.holding(apply(column.content))
+        if isinstance(column, Numbers) and column.constant:
+            return Numbers(numbers(apply(Numbers(column.data[None]))).data[0])
+        lists = as_lists(column)
+        result = reduction(lists)
+        if lists.absent is None:
+            return result
+        return result.take(np.where(lists.absent, -1, np.arange(len(lists))))
+
+    return apply
+
+
+@over_lists
+def length(lists: Lists) -> Column:
+    return Numbers(lists.counts)
+
+
+@over_lists
+def count(lists: Lists) -> Column:
+    if isinstance(lists.content, Numbers) and lists.content.kind == "b":
+        return Numbers(lists.reduce(np.add, lists.content.true().astype(np.int64), 0))
+    return Numbers(lists.counts)
+
+
+@over_lists
+def total(lists: Lists) -> Column:
+    content = lists.content
+    if isinstance(content, Particles):
+        names = additive_components(content)
+        sums = lazily(names, lambda name: Numbers(lists.reduce(np.add, content[name], 0)))
+        return Particles(len(lists), sums)
+    return Numbers(lists.reduce(np.add, numbers(content).floats(), 0))
+
+
+@over_lists
+def mean(lists: Lists) -> Column:
+    return Numbers(lists.reduce(np.add, numbers(lists.content).floats(), 0) / lists.counts)
+
+
+def extreme(ufunc: np.ufunc, empty: float) -> Callable[[Column], Column]:
+    return over_lists(
+        lambda lists: Numbers(lists.reduce(ufunc, numbers(lists.content).floats(), empty))
+    )
+
+
+@over_lists
+def any_true(lists: Lists) -> Column:
+    values = numbers(lists.content)
+    found = lists.reduce(np.logical_or, values.true(), False)
+    absent = unknown(values)
+    if absent is None:
+        return Numbers(found)
+    return Numbers(found, lists.reduce(np.logical_or, absent, False) & ~found)
+
+
+def all_true(column: Column) -> Column:
+    return logical_not(any_true(logical_not(column)))

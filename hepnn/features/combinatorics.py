@@ -1,0 +1,74 @@
+"""Merging, pairing and matching of per-event lists."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hepnn.core.columns import Array, Column, Lists, offsets_of, spans
+from hepnn.core.errors import ExpressionError
+from hepnn.features.kinematics import delta_r
+from hepnn.features.particles import Particles, concatenate
+
+MAX_PAIRS = 100_000_000
+
+
+def as_lists(column: Column) -> Lists:
+    """A list as it is; a single value as a list of one, or of none if it is a missing particle."""
+    if isinstance(column, Lists):
+        return column
+    lists = Lists(np.arange(len(column) + 1), column)
+    return lists.keep(~column.missing()) if isinstance(column, Particles) else lists
+
+
+def merge(columns: Sequence[Column]) -> Lists:
+    """One list per event, holding each column's values in turn."""
+    parts = [as_lists(column) for column in columns]
+    if len(parts) == 1:
+        return parts[0]
+    shifts = offsets_of(np.array([len(part.content) for part in parts]))
+    starts = np.stack([part.offsets[:-1] for part in parts], axis=1) + shifts[:-1]
+    counts = np.stack([part.counts for part in parts], axis=1)
+    content = concatenate([part.content for part in parts])
+    return Lists.from_counts(counts.sum(1), content.take(spans(starts.ravel(), counts.ravel())))
+
+
+def _partners(starts: Array, counts: Array) -> tuple[Array, Array]:
+    if counts.sum() > MAX_PAIRS:
+        raise ExpressionError(f"more than {MAX_PAIRS:,} pairs in one chunk; cut the lists first")
+    return np.repeat(np.arange(len(counts)), counts), spans(starts, counts)
+
+
+def cross_pairs(first: Lists, second: Lists) -> tuple[Array, Array]:
+    """Flat indices of every element of `first` with every element of `second` in its event."""
+    return _partners(second.offsets[first.rows], second.counts[first.rows])
+
+
+def distinct_pairs(lists: Lists) -> tuple[Array, Array]:
+    """Flat indices of every i < j within a list."""
+    following = np.arange(len(lists.content)) + 1
+    return _partners(following, lists.offsets[lists.rows + 1] - following)
+
+
+def particles_in(column: Column) -> Particles:
+    """The particles that a column holds, directly or in its lists."""
+    content = column.content if isinstance(column, Lists) else column
+    if not isinstance(content, Particles):
+        raise ExpressionError(f"expected particles, but got {column.describe()}")
+    return content
+
+
+def distances(first: Lists, second: Lists) -> tuple[Lists, Array]:
+    """For each particle of `first`, the particles of `second` in its event; and their flat ΔR."""
+    i, j = cross_pairs(first, second)
+    a, b = particles_in(first), particles_in(second)
+    partners = Lists.from_counts(second.counts[first.rows], b.take(j))
+    return partners, delta_r(a["eta"][i], a["phi"][i], b["eta"][j], b["phi"][j])
+
+
+def smallest(lists: Lists, distance: Array) -> Column:
+    """The element of each list with the least flat `distance`; missing if none has one."""
+    best = lists.reduce(np.fmin, distance, np.nan)
+    winners = np.flatnonzero(distance == best[lists.rows])[::-1]
+    index = np.full(len(lists), -1)
+    index[lists.rows[winners]] = winners  # reversed, so the first of equals is written last
+    return lists.content.take(index)

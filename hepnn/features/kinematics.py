@@ -1,0 +1,101 @@
+"""Four-vector formulas. Cartesian vectors are (px, py, pz, e)."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from hepnn.core.columns import Array
+
+FourVector = tuple[Array, Array, Array, Array]
+CARTESIAN = ("px", "py", "pz", "e")
+
+
+def _root(square: Array) -> Array:
+    # Rounding in a stored energy can leave m² just below zero.
+    return np.asarray(np.sqrt(np.maximum(square, 0)))
+
+
+def _wrapped(angle: Array) -> Array:
+    return np.asarray(angle - 2 * np.pi * np.rint(angle / (2 * np.pi)))
+
+
+Component = Callable[[str], Array]
+
+DERIVED: dict[str, Callable[[Component], Array]] = {
+    "px": lambda c: c("pt") * np.cos(c("phi")),
+    "py": lambda c: c("pt") * np.sin(c("phi")),
+    "pz": lambda c: c("pt") * np.sinh(c("eta")),
+    "pt": lambda c: np.sqrt(c("px") ** 2 + c("py") ** 2),
+    "phi": lambda c: np.arctan2(c("py"), c("px")),
+    "eta": lambda c: np.where(c("pz") == 0, 0, np.arcsinh(c("pz") / c("pt"))),
+    "p2": lambda c: c("pt") ** 2 + c("pz") ** 2,
+    "p": lambda c: np.sqrt(c("p2")),
+    # ROOT's convention: a negative stored mass stands for a negative m².
+    "e": lambda c: _root(c("p2") + c("mass") * np.abs(c("mass"))),
+    "mass": lambda c: _root(c("e") ** 2 - c("p2")),
+    "mass2": lambda c: c("mass") ** 2,
+    "pt2": lambda c: c("pt") ** 2,
+    "mt": lambda c: np.sqrt(c("pt2") + c("mass2")),
+    "et": lambda c: c("e") * c("pt") / c("p"),
+    "rapidity": lambda c: np.arcsinh(c("pz") / c("mt")),
+    "theta": lambda c: np.arctan2(c("pt"), c("pz")),
+    "costheta": lambda c: c("pz") / c("p"),
+    "beta": lambda c: c("p") / c("e"),
+    "gamma": lambda c: c("e") / c("mass"),
+}
+"""Each quantity from others. Any complete set of components ends the recursion."""
+
+TRANSVERSE = frozenset({"px", "py", "pt", "phi", "pt2"})
+
+
+def _float64(*values: Any) -> list[Array]:
+    return [np.asarray(value, np.float64) for value in values]
+
+
+def derive(name: str, **components: Any) -> Array:
+    """Any quantity in `DERIVED` from a complete set of components."""
+    if name in components:
+        return np.asarray(components[name], np.float64)
+    return DERIVED[name](lambda other: derive(other, **components))
+
+
+def cartesian(pt: Any, eta: Any, phi: Any, mass: Any = 0.0) -> FourVector:
+    """(px, py, pz, e) from polar components."""
+    px, py, pz, e = (derive(name, pt=pt, eta=eta, phi=phi, mass=mass) for name in CARTESIAN)
+    return px, py, pz, e
+
+
+def invariant_mass(*particles: FourVector) -> Array:
+    """The mass of the sum of Cartesian four-vectors."""
+    total = [sum(_float64(*component)) for component in zip(*particles, strict=True)]
+    return derive("mass", **dict(zip(CARTESIAN, total, strict=True)))
+
+
+def delta_phi(phi1: Any, phi2: Any) -> Array:
+    """φ1 − φ2 in [−π, π]."""
+    first, second = _float64(phi1, phi2)
+    return _wrapped(first - second)
+
+
+def delta_r(eta1: Any, phi1: Any, eta2: Any, phi2: Any) -> Array:
+    """The distance in (η, φ)."""
+    first, second = _float64(eta1, eta2)
+    return np.asarray(np.sqrt((first - second) ** 2 + delta_phi(phi1, phi2) ** 2))
+
+
+def transverse_mass(pt1: Any, phi1: Any, pt2: Any, phi2: Any) -> Array:
+    """√(2 pT1 pT2 (1 − cos Δφ)), in a form that stays precise at small Δφ."""
+    first, second = _float64(pt1, pt2)
+    return np.asarray(2 * np.sqrt(first * second) * np.abs(np.sin(delta_phi(phi1, phi2) / 2)))
+
+
+def boost_to_rest_frame(particle: FourVector, frame: FourVector) -> FourVector:
+    """`particle` as seen in the rest frame of `frame`; NaN where that is massless."""
+    px, py, pz, e = _float64(*particle)
+    fx, fy, fz, fe = _float64(*frame)
+    mass = invariant_mass(frame)
+    mass = np.where(mass > 0, mass, np.nan)
+    energy = (e * fe - px * fx - py * fy - pz * fz) / mass
+    shift = (e + energy) / (fe + mass)
+    return px - shift * fx, py - shift * fy, pz - shift * fz, energy

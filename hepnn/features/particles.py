@@ -1,0 +1,219 @@
+"""A column of particles, whose components and attributes are worked out on demand."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from hepnn.core.columns import Array, Column, Lists, Numbers, repeated
+from hepnn.core.errors import ExpressionError, suggestion
+from hepnn.features.kinematics import CARTESIAN, DERIVED, TRANSVERSE
+
+Momentum = Literal["full", "transverse", "none"]
+Fields = Mapping[str, Callable[[], Column]]
+
+ALIASES = {"m": "mass", "energy": "e", "m2": "mass2", "perp": "pt", "rho": "pt"}
+
+
+def component_name(name: str) -> str | None:
+    """The kinematic quantity that `name` spells, in vector's or ROOT's way."""
+    canonical = ALIASES.get(name.lower(), name.lower())
+    return canonical if canonical in DERIVED else None
+
+
+@dataclass(frozen=True)
+class View:
+    """What a network sees of a list: which fields, how many particles, and whether in order.
+
+    `in_gev` is set once the units are settled.
+    """
+
+    attributes: tuple[str, ...] = ()
+    limit: int | None = None
+    ordered: bool = False
+    in_gev: bool = False
+
+
+class Particles(Column):
+    """`components` are the stored parts of the momentum and `fields` whatever else is known."""
+
+    def __init__(
+        self,
+        length: int,
+        components: Fields,
+        fields: Fields | None = None,
+        view: View | None = None,
+        absent: Array | None = None,
+    ) -> None:
+        self.length = length
+        self.components = components
+        self.fields = fields or {}
+        self.view = view or View()
+        self.absent = absent
+        self._kinematics: dict[str, Array] = {}
+        self._fields: dict[str, Column] = {}
+
+    @classmethod
+    def of(cls, components: Mapping[str, Array], fields: Fields | None = None) -> "Particles":
+        """Particles from components that are already computed."""
+        length = len(next(iter(components.values())))
+        return cls(length, lazily(components, lambda name: Numbers(components[name])), fields)
+
+    def __len__(self) -> int:
+        return self.length
+
+    def describe(self) -> str:
+        return "a particle"
+
+    @property
+    def momentum(self) -> Momentum:
+        if not self.components:
+            return "none"
+        return "full" if "eta" in self.components or "pz" in self.components else "transverse"
+
+    def missing(self) -> Array:
+        return np.asarray(np.isnan(self["pt"])) if self.components else super().missing()
+
+    def __getitem__(self, name: str) -> Array:
+        """A kinematic quantity in float64."""
+        if name not in self._kinematics:
+            self._kinematics[name] = self._compute(name)
+        return self._kinematics[name]
+
+    def _compute(self, name: str) -> Array:
+        if name in self.components:
+            stored = repeated(self.components[name](), self.length)
+            if not isinstance(stored, Numbers):
+                raise ExpressionError(f"a particle's {name} is {stored.describe()}, not a number")
+            return stored.floats()
+        if self.momentum == "none":
+            raise ExpressionError(f"these objects have no momentum, so no {name}")
+        if self.momentum == "transverse" and name not in TRANSVERSE:
+            raise ExpressionError(
+                f"a transverse-only particle, or a sum with one, has no {name}. "
+                "It has pt, phi, px and py; mt(a, b) is the transverse mass"
+            )
+        if name == "mass" and "e" not in self.components:
+            return np.where(self.missing(), np.nan, 0.0)
+        return DERIVED[name](self.__getitem__)
+
+    def find(self, name: str) -> Column | None:
+        """A declared attribute, else a kinematic quantity, else any other field."""
+        component = component_name(name) if self.components else None
+        if component is not None and name not in self.view.attributes:
+            if name not in self.fields or component in (*CARTESIAN, "pt", "eta", "phi", "mass"):
+                return Numbers(self[component])
+        if name not in self.fields:
+            spellings = [field for field in self.fields if field.lower() == name.lower()]
+            return self.find(spellings[0]) if len(spellings) == 1 else None
+        if name not in self._fields:
+            self._fields[name] = repeated(self.fields[name](), self.length)
+        return self._fields[name]
+
+    def names(self) -> list[str]:
+        return [*(DERIVED if self.components else ()), *self.fields]
+
+    def field(self, name: str) -> Column:
+        if (found := self.find(name)) is None:
+            raise ExpressionError(f"the particle has no '{name}'. {suggestion(name, self.names())}")
+        return found
+
+    def take(self, index: Array) -> "Particles":
+        return Particles(
+            len(index),
+            lazily(self.components, lambda name: self._component_at(name, index)),
+            lazily(self.fields, lambda name: self.field(name).take(index)),
+            self.view,
+            self._absent_at(index),
+        )
+
+    def _component_at(self, name: str, index: Array) -> Column:
+        return Numbers(self[name]).take(index)
+
+    def extended(self, fields: Fields, **view: Any) -> "Particles":
+        """The same particles with more fields, or another view."""
+        known = {**lazily(self.fields, self.field), **fields}
+        seen = replace(self.view, **view)
+        particles = Particles(self.length, self.components, known, seen, self.absent)
+        particles._kinematics = self._kinematics
+        return particles
+
+    def moved(self, components: Fields) -> "Particles":
+        """The same particles with another momentum."""
+        return Particles(self.length, components, self.fields, self.view, self.absent)
+
+
+def lazily(names: Iterable[str], make: Callable[[str], Column]) -> dict[str, Callable[[], Column]]:
+    """For each name, a function that makes its column."""
+    return {name: (lambda name=name: make(name)) for name in names}  # type: ignore[misc]
+
+
+def additive_components(*particles: Particles) -> tuple[str, ...]:
+    """The Cartesian components that all of these have."""
+    return CARTESIAN if all(p.momentum == "full" for p in particles) else CARTESIAN[:2]
+
+
+def add(first: Particles, second: Particles, sign: int = 1) -> Particles:
+    """The sum, or the difference, of four-vectors. Charges add too."""
+
+    def charge() -> Column:
+        a, b = (particle.field("charge") for particle in (first, second))
+        assert isinstance(a, Numbers)
+        assert isinstance(b, Numbers)
+        return Numbers(a.floats() + sign * b.floats())
+
+    combine = np.add if sign > 0 else np.subtract
+    names = additive_components(first, second)
+    components = lazily(names, lambda name: Numbers(combine(first[name], second[name])))
+    charged = all("charge" in map(str.lower, p.fields) for p in (first, second))
+    return Particles(len(first), components, {"charge": charge} if charged else {})
+
+
+def concatenate(columns: Sequence[Column]) -> Column:
+    """The rows of several columns of one kind, one after another."""
+    first = columns[0]
+    if len(columns) == 1:
+        return first
+    if any(type(column) is not type(first) for column in columns):
+        kinds = " and ".join(dict.fromkeys(column.describe() for column in columns))
+        raise ExpressionError(f"{kinds} can't be put together")
+    absent = None
+    if any(column.absent is not None for column in columns):
+        absent = np.concatenate([Column.missing(column) for column in columns])
+    if numbers := [column.data for column in columns if isinstance(column, Numbers)]:
+        return Numbers(np.concatenate(numbers), absent)
+    if lists := [column for column in columns if isinstance(column, Lists)]:
+        counts = np.concatenate([column.counts for column in lists])
+        return Lists.from_counts(counts, concatenate([c.content for c in lists]), absent)
+    return _concatenate_particles([c for c in columns if isinstance(c, Particles)], absent)
+
+
+def _concatenate_particles(parts: Sequence[Particles], absent: Array | None) -> Particles:
+    if len({part.momentum for part in parts}) > 1:
+        raise ExpressionError("a transverse-only particle can't share a list with full ones")
+
+    def field(name: str) -> Column:
+        found = [part.find(name) for part in parts]
+        example = next(column for column in found if column is not None)
+        return concatenate(
+            [
+                example.take(np.full(len(part), -1)) if column is None else column
+                for part, column in zip(parts, found, strict=True)
+            ]
+        )
+
+    names: Iterable[str] = parts[0].components
+    if any(part.components.keys() != parts[0].components.keys() for part in parts):
+        full = parts[0].momentum == "full"
+        names = (*CARTESIAN, "pt", "eta", "phi", "mass") if full else ("pt", "phi")
+    return Particles(
+        sum(map(len, parts)),
+        lazily(names, lambda name: Numbers(np.concatenate([part[name] for part in parts]))),
+        lazily(dict.fromkeys(name for part in parts for name in part.fields), field),
+        View(
+            tuple(dict.fromkeys(name for part in parts for name in part.view.attributes)),
+            in_gev=all(part.view.in_gev for part in parts),
+        ),
+        absent,
+    )

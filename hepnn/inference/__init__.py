@@ -1,0 +1,1 @@
+"""Scoring events with a trained model."""

@@ -1,0 +1,1 @@
+"""The commands, as short functions that join the other packages."""

@@ -1,0 +1,61 @@
+"""Everything that can be refused before long work starts."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hepnn.core.errors import WorkflowError, at
+from hepnn.core.progress import SILENT, Progress
+from hepnn.datasets.rows import common_layout
+from hepnn.datasets.survey import Survey, survey
+from hepnn.inference.outputs import branch_name, output_names
+from hepnn.jobs.metrics import Metrics, as_json, cutflow_lines
+from hepnn.models.catalogue import resolve_model
+from hepnn.training.devices import choose_device
+from hepnn.workflow.loading import WorkflowLike, load_workflow
+from hepnn.workflow.schema import Workflow
+from hepnn.writers.ntuples import file_names, refuse_clashes
+
+
+def survey_for_training(workflow: Workflow, progress: Progress = SILENT) -> Survey:
+    if not any(sample.use == "train" for sample in workflow.samples.values()):
+        raise WorkflowError("no sample is used for training", key=("samples",))
+    if not workflow.targets and len(workflow.labels) < 2:
+        raise WorkflowError(
+            f"there is only the class '{workflow.labels[0]}'. Add a sample with another label, "
+            "'classes' to split a file, or 'targets' to regress",
+            key=("samples",),
+        )
+    choose_device(workflow.train.device)
+    found = survey(workflow, progress)
+    first = [rows for sample in found.samples for rows in sample.first if rows.events]
+    targets = max((rows.target_names for rows in first), key=len, default=tuple(workflow.targets))
+    with at("keep" if workflow.keep else "targets"):
+        fixed = [*output_names(workflow.labels, targets), "selected", "fold", "weight"]
+        refuse_clashes([*fixed, *map(branch_name, workflow.keep)])
+    for sample in found.samples:
+        file_names(sample.sources)
+    if first:
+        layout = common_layout([rows.packed.layout for rows in first])
+        with at("model", "type"):
+            resolve_model(workflow.model.model_dump(exclude_none=True), layout, 1, bool(targets))
+    return found
+
+
+def input_paths(workflow: Workflow, found: Survey) -> list[str]:
+    paths = [source.path for source in found.sources if source.is_file]
+    return [*paths, workflow.file] if workflow.file else paths
+
+
+def check(
+    workflow: WorkflowLike, overrides: Sequence[str] = (), progress: Progress = SILENT
+) -> Metrics:
+    """Validate against every file; return each sample's cut flow of its files' first events."""
+    settings = load_workflow(workflow, overrides)
+    with settings.located():
+        found = survey_for_training(settings, progress)
+    flows = {
+        s.name: cutflow_lines(s.plan.steps, np.sum([r.cutflow for r in s.first], axis=0))
+        for s in found.samples
+    }
+    return dict(as_json(flows))

@@ -1,0 +1,92 @@
+"""What is suspicious about a run, in sentences for the top of its report."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from hepnn.datasets.folds import mix
+from hepnn.datasets.packing import gaps
+from hepnn.evaluation import auc, weighted_mean
+from hepnn.jobs.metrics import Metrics, estimate
+from hepnn.jobs.outcome import Outcome
+
+SENTINELS = (-99, -999, -9999, -99999, 999, 9999)
+
+
+def findings(outcome: Outcome, metrics: Metrics) -> list[str]:
+    return [*_result(outcome, metrics), *_samples(outcome, metrics), *_inputs(outcome)]
+
+
+def _result(outcome: Outcome, metrics: Metrics) -> Iterator[str]:
+    if not metrics["test"]["events"]:
+        yield "No events were held out, so nothing here measures how the network generalises."
+        return
+    train, test = (metrics["overtraining"][name] for name in ("train", "test"))
+    if outcome.labels:
+        area = estimate(metrics["test"], "auc")
+        if area.value < 0.5 + 3 * area.error:
+            yield f"The AUC, {area}, shows no separation."
+        seen, unseen = estimate(train, "auc"), estimate(test, "auc")
+        if seen.value - unseen.value > max(0.05, 3 * np.hypot(seen.error, unseen.error)):
+            yield (
+                f"The network is overtrained: AUC {seen} on its training events and {unseen} on "
+                "others. The test figures stay unbiased; more events would improve them."
+            )
+        return
+    rows = outcome.splits.test
+    for column, (name, figures) in enumerate(metrics["test"]["targets"].items()):
+        truth, weights = outcome.targets[rows, column], outcome.splits.figure_weight[rows]
+        variance = weighted_mean((truth - weighted_mean(truth, weights).value) ** 2, weights).value
+        if figures["mse"] > 0.95 * variance:
+            yield f"The prediction of {name} is no better than its mean."
+
+
+def _samples(outcome: Outcome, metrics: Metrics) -> Iterator[str]:
+    dataset = outcome.dataset
+    for name, sample in metrics["samples"].items():
+        if not sample["events"]:
+            yield f"No event of {name} passes the cuts."
+        elif sample["effective_events"] < 0.1 * sample["events"]:
+            yield (
+                f"The weights of {name} leave its {sample['events']:,} events the statistical "
+                f"power of {sample['effective_events']:,.0f}."
+            )
+        read = sum(file.rows.generator_sum for file in dataset.files if file.sample.name == name)
+        if sample["sum_of_weights"] and read > 1.05 * sample["sum_of_weights"]:
+            yield (
+                f"The weights in the files of {name} sum to {read:.6g}, more than its Σw before "
+                f"any cut, {sample['sum_of_weights']:.6g}. Check 'weight' and 'sum_of_weights'."
+            )
+    scaled = {bool(s["cross_section"]) for s in metrics["samples"].values() if s["use"] != "data"}
+    if len(scaled) > 1:
+        yield "Only some samples are scaled to a cross section, so the significance may mean little."
+    labelled = np.flatnonzero(dataset.label >= 0)
+    content = np.nan_to_num(next(iter(outcome.quantities.values()))[labelled]).astype(np.float64)
+    fingerprints = mix(dataset.key[labelled]) ^ content.view(np.uint64)
+    repeats = len(labelled) - len(np.unique(fingerprints))
+    if repeats > 0.01 * len(labelled) and not dataset.workflow.each:
+        yield f"{repeats:,} events look like copies of others, which would make the errors too small."
+
+
+def _inputs(outcome: Outcome) -> Iterator[str]:
+    dataset = outcome.dataset
+    total, trained = len(dataset.weight), np.flatnonzero(dataset.used_for("train"))
+    for name, count in dataset.packed.truncated.items():
+        if count > 0.01 * total:
+            yield f"The network sees only part of {name} in {count / total:.1%} of the events; 'max' sets how much."
+    for name, count in gaps(dataset.packed, trained).items():
+        if count == len(trained) and name in dataset.packed.layout.numbers:
+            yield f"The input {name} is missing in every training event."
+    rows = outcome.some(trained, 10_000)
+    for name, column in outcome.quantities.items():
+        values = column[rows].astype(np.float64)
+        if name in dataset.packed.layout.numbers and (column[trained] == values[0]).all():
+            yield f"The input {name} is constant."
+        for sentinel in SENTINELS:
+            if 0.005 < (values == sentinel).mean() < 1:
+                yield f"The input {name} is often {sentinel}. If that means absent, add it to 'missing'."
+        if outcome.labels and outcome.measurable(rows):
+            filled = np.nan_to_num(values, nan=-np.inf)
+            alone = auc(dataset.label[rows] == 0, filled, np.abs(dataset.weight[rows])).value
+            if abs(alone - 0.5) > 0.499:
+                yield f"{name} alone separates the classes perfectly. Does it leak the label?"

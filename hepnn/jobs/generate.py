@@ -1,0 +1,50 @@
+"""Writes a workflow's generated samples as ROOT files."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from hepnn.core.columns import Column
+from hepnn.core.errors import WorkflowError, at
+from hepnn.core.progress import SILENT, Progress
+from hepnn.core.publishing import protect
+from hepnn.inference.outputs import branch_name
+from hepnn.readers.base import Reader
+from hepnn.readers.formats import open_reader
+from hepnn.readers.sources import sample_sources
+from hepnn.workflow.loading import WorkflowLike, load_workflow
+from hepnn.writers.ntuples import write_tree
+
+
+def generate(
+    workflow: WorkflowLike,
+    output: str | os.PathLike[str],
+    *,
+    overrides: Sequence[str] = (),
+    overwrite: bool = False,
+    progress: Progress = SILENT,
+) -> dict[Path, int]:
+    """Write `output/<sample>.root`, with a tree `Events`; return the entries in each."""
+    settings = load_workflow(workflow, overrides)
+    samples = {name: sample for name, sample in settings.samples.items() if sample.generate}
+    if not samples:
+        raise WorkflowError("no sample has 'generate'")
+    targets = {name: Path(output, f"{name}.root") for name in samples}
+    protect(targets.values(), [], overwrite)
+
+    def blocks(reader: Reader) -> Iterator[dict[str, Column]]:
+        for chunk in reader.chunks():
+            yield {branch_name(name): chunk[name] for name in chunk.names}
+            progress.advance(len(chunk))
+
+    written = {}
+    for name, sample in samples.items():
+        with settings.located(), at("samples", name, "generate"):
+            (source,) = sample_sources(name, sample)
+            assert source.generator is not None
+            progress.start(f"Generating {name}", source.generator.events)
+            origin = source.generator.model_dump_json()
+            written[targets[name]] = write_tree(
+                targets[name], "Events", origin, blocks(open_reader(source))
+            )
+    return written

@@ -1,0 +1,127 @@
+"""What a file holds, and a workflow to start from."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from hepnn.core.chunk import Chunk
+from hepnn.core.columns import Column, Lists, Numbers
+from hepnn.core.errors import HepnnError, InputError
+from hepnn.datasets.collections import Members, list_collections
+from hepnn.datasets.folds import usual_ids
+from hepnn.datasets.plan import Plan
+from hepnn.expressions.parsing import quoted
+from hepnn.inference.outputs import branch_name
+from hepnn.readers.base import Reader, SeveralTrees, Source
+from hepnn.readers.formats import open_reader
+from hepnn.readers.sources import file_sources
+from hepnn.workflow.schema import Selection
+
+_USUAL = ("muon", "electron", "jet", "lepton", "met", "missing", "particle", "daughter")
+_NO_FEATURES = ("weight", "label", "class", "target", "type", "run", "event", "lumi")
+
+
+@dataclass
+class Contents:
+    reader: Reader
+    chunk: Chunk
+    collections: dict[str, Members]
+
+
+def inspect(path: str, tree: str | None = None) -> list[Contents]:
+    """Each tree of the file."""
+    source: Source = file_sources([path], tree)[0]
+    try:
+        readers = [open_reader(source)]
+    except SeveralTrees as several:
+        readers = [open_reader(replace(source, tree=name)) for name in several.trees]
+    chunks = [next(reader.chunks(200)) for reader in readers]
+    return [Contents(r, c, list_collections(c.names)) for r, c in zip(readers, chunks, strict=True)]
+
+
+def branch_type(chunk: Chunk, name: str) -> str:
+    try:
+        return _type(chunk[name])
+    except InputError:
+        return "unreadable"
+
+
+def _type(column: Column) -> str:
+    if isinstance(column, Lists):
+        return f"{_type(column.content)}[]"
+    assert isinstance(column, Numbers)
+    return "text" if column.kind == "U" else column.data.dtype.name
+
+
+def starter_workflow(trees: list[Contents]) -> str:
+    """Classifies the trees against each other or, with one, regresses a quantity of it."""
+    first = trees[0]
+    particles = dict(_usable_particles(first))
+    used = {b for c in particles.values() for b in first.collections[c["from"]].fields.values()}
+    numbers = [] if particles and len(first.chunk.names) > 40 else _usable_numbers(first, used)
+    inputs = [*particles, *numbers]
+    if not inputs:
+        raise InputError(
+            "the file has no particles or numbers to start from", file=first.chunk.source
+        )
+    lines = ["samples:"]
+    for contents in trees:
+        reader = contents.reader
+        sample = {"files": reader.source.path} | ({"tree": reader.tree} if reader.tree else {})
+        name = branch_name(reader.tree or "") if len(trees) > 1 else branch_name(reader.source.stem)
+        lines.append(f"  {json.dumps(name)}: {json.dumps(sample)}")
+    if particles:
+        lines += [
+            "particles:",
+            *(f"  {name}: {json.dumps(entry)}" for name, entry in particles.items()),
+        ]
+    target = (
+        f"sum({inputs[0]}.pt)" if particles else inputs.pop(0) if len(inputs) > 1 else inputs[0]
+    )
+    if len(trees) > 1 and not particles:
+        inputs = numbers
+    lines += ["inputs:", *(f"  - {json.dumps(text)}" for text in inputs)]
+    if len(trees) == 1:
+        lines += [
+            "# A placeholder, so that this runs. To classify, remove it and add a second sample.",
+            f"select: {json.dumps([f'not is_missing({target})'])}",
+            f"targets: {json.dumps({'target': target})}",
+        ]
+    return "\n".join(lines)
+
+
+def _usable_particles(contents: Contents) -> Iterator[tuple[str, dict[str, str]]]:
+    """Up to six collections that read and aren't empty; of many, those with the usual names."""
+    names = list(contents.collections)
+    if len(names) > 6:
+        plain = sorted(names, key=len)
+        names = [n for word in _USUAL for n in [n for n in plain if word in n.lower()][:1]] or names
+    found = 0
+    for collection in dict.fromkeys(names):
+        name = branch_name(collection).lower()
+        name = name if name.isidentifier() and name not in contents.chunk.names else f"p4_{name}"
+        for extra in ({}, {"units": "MeV"}):
+            entry = {"from": collection, **extra, "where": "pt > 0"}
+            try:
+                selection = Selection.model_validate({"particles": {name: entry}, "inputs": [name]})
+                packed = Plan(selection).rows(contents.chunk).packed
+            except HepnnError:
+                continue
+            empty = len(contents.chunk) and not packed.inputs[name].values.size  # type: ignore[union-attr]
+            if not empty and found < 6:
+                found += 1
+                yield name, entry
+            break
+
+
+def _usable_numbers(contents: Contents, used: set[str]) -> list[str]:
+    chunk = contents.chunk
+    names = [
+        name for name in chunk.names if name not in used and name not in usual_ids(chunk.names)
+    ]
+    return [
+        quoted(name)
+        for name in names[:200]
+        if not any(word in name.lower() for word in _NO_FEATURES)
+        and branch_type(chunk, name).rstrip("0123456789") in ("float", "int", "uint", "bool")
+    ]

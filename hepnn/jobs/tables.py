@@ -1,0 +1,142 @@
+"""Metrics as the report's and the terminal's tables."""
+
+from hepnn.jobs.metrics import Metrics, estimate
+from hepnn.plots.report import Table
+
+
+def headline(metrics: Metrics) -> list[tuple[str, str]]:
+    test = metrics["test"]
+    if not test["events"]:
+        return [("Validation loss", str(estimate(metrics["validation"], "loss")))]
+    if metrics["task"] == "regress":
+        targets = list(test["targets"].items())
+        figures = [
+            (f"{name} resolution", str(estimate(m, "resolution"))) for name, m in targets[:4]
+        ]
+        if len(targets) == 1:
+            figures.append((f"{targets[0][0]} bias", str(estimate(targets[0][1], "bias"))))
+        return figures
+    half = next(point for point in test["working_points"] if point["signal_efficiency"] == 0.5)
+    figures = [
+        (
+            "Test AUC" if len(metrics["classes"]) == 2 else "Mean test AUC",
+            str(estimate(test, "auc")),
+        ),
+        (f"Rejection at 50% {metrics['classes'][0]} efficiency", _rejection(half)),
+    ]
+    if any(sample["weight"] or sample["cross_section"] for sample in metrics["samples"].values()):
+        figures.append(
+            ("Significance at the best cut", f"{estimate(test['best_cut'], 'significance')} σ")
+        )
+    return figures
+
+
+def _rejection(point: Metrics) -> str:
+    return "no background left" if point["rejection"] is None else str(estimate(point, "rejection"))
+
+
+def result_tables(metrics: Metrics) -> list[Table]:
+    test = metrics["test"]
+    if not test["events"]:
+        return []
+    if metrics["task"] == "regress":
+        keys = ("bias", "resolution", "mse")
+        rows = [[name, *(str(estimate(m, k)) for k in keys)] for name, m in test["targets"].items()]
+        note = "The mean, the standard deviation and the mean square of predicted − true."
+        return [Table("Residuals", ["Target", "Bias", "Resolution", "MSE"], rows, note)]
+    points = [
+        [
+            f"{p['signal_efficiency']:.0%}",
+            f"{p['cut']:.4f}",
+            str(estimate(p, "background_efficiency")),
+            _rejection(p),
+        ]
+        for p in test["working_points"]
+    ]
+    best, keys = test["best_cut"], ("signal", "background", "significance")
+    return [
+        Table(
+            "Working points",
+            ["Signal efficiency", "Score ≥", "Background efficiency", "Rejection"],
+            points,
+        ),
+        Table(
+            "Best cut",
+            ["Score ≥", "Signal", "Background", "Significance"],
+            [[f"{best['cut']:.4f}", *(str(estimate(best, key)) for key in keys)]],
+            "The Asimov significance of the samples' weighted yields. Each half of the events is "
+            "cut at the other half's optimum.",
+        ),
+    ]
+
+
+def training_tables(metrics: Metrics) -> list[Table]:
+    key = "auc" if metrics["task"] == "classify" else "mse"
+    rows = [
+        [
+            str(k),
+            f"{f['training_events']:,}",
+            f"{f['validation_events']:,}",
+            f"{f['best_epoch']:.3g}",
+            str(estimate(f, key)),
+        ]
+        for k, f in enumerate(metrics["folds"])
+    ]
+    ids = metrics["event_id"]
+    note = f"The fold is a hash of {ids if isinstance(ids, str) else ', '.join(ids)}."
+    header = ["Fold", "Training events", "Validation events", "Epoch kept", f"Test {key.upper()}"]
+    tables = [Table("Networks", header, rows, note)]
+    if check := metrics.get("overtraining"):
+        tests = check.get("kolmogorov_smirnov", {})
+        header = [
+            f"{key.upper()} on training events",
+            "On test events",
+            *(f"KS p-value, {n}" for n in tests),
+        ]
+        row = [str(estimate(check[name], key)) for name in ("train", "test")]
+        row += [f"{test['p_value']:.2g}" for test in tests.values()]
+        note = "For the first network. Every figure above comes from test events, so a gap here doesn't bias it."
+        tables.append(Table("Overtraining", header, [row], note))
+    return tables
+
+
+def sample_table(metrics: Metrics) -> Table:
+    rows = [
+        [
+            name,
+            sample["use"],
+            f"{sample['events']:,}",
+            f"{sample['negative_weights']:,}",
+            str(estimate(sample, "yield")),
+            sample["weight"] or "1",
+            f"{sample['cross_section']:g}" if sample["cross_section"] else "–",
+            f"{sample['sum_of_weights']:.7g}, from {sample['sum_of_weights_from']}"
+            if sample["sum_of_weights"]
+            else "–",
+        ]
+        for name, sample in metrics["samples"].items()
+    ]
+    cut = [f"{name} in {count:,} events" for name, count in metrics["truncated"].items() if count]
+    note = f"Lists longer than the network sees: {'; '.join(cut)}." if cut else ""
+    header = ["Sample", "Use", "Selected", "Negative weights", "Yield", "Weight", "σ [pb]", "Σw"]
+    return Table("Samples", header, rows, note)
+
+
+def cutflow_tables(cutflow: Metrics) -> list[Table]:
+    tables = []
+    for name, lines in cutflow.items():
+        rows = [
+            [
+                line["cut"],
+                f"{line['events']:,}",
+                f"{before['events'] - line['events']:,}",
+                f"{line['missing']:,}",
+                str(estimate(line, "yield")),
+            ]
+            for before, line in zip([lines[0], *lines], lines, strict=False)
+        ]
+        for row in rows:
+            row[2] = "0" if row[0].startswith("each of ") else row[2]
+        header = ["Cut", "Pass", "Fail", "Of those, by a missing value", "Yield"]
+        tables.append(Table(f"Cut flow of {name}", header, rows))
+    return tables

@@ -1,0 +1,74 @@
+"""The interface of a network."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from torch import Tensor, nn
+
+from hepnn.core.layout import Layout
+
+Batch = Mapping[str, Tensor]
+"""`features` as [rows, numbers] and each group as [rows, particles, channels]; NaN is missing."""
+
+ACTIVATIONS: dict[str, type[nn.Module]] = {
+    "relu": nn.ReLU,
+    "silu": nn.SiLU,
+    "gelu": nn.GELU,
+    "tanh": nn.Tanh,
+    "sigmoid": nn.Sigmoid,
+}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How a network trains well, unless the workflow says otherwise."""
+
+    steps: int
+    batch_size: int
+    learning_rate: float
+    weight_decay: float
+    optimizer: str = "muon"
+    averaging: float = 0.97
+    """The decay of the running average of the weights, which is what gets validated and kept."""
+
+
+class Network(nn.Module):
+    """Maps a batch to [rows, outputs]: logits, or standardised targets.
+
+    A subclass takes `layout`, `outputs` and then its workflow keys as keyword arguments.
+    """
+
+    def __init__(self, layout: Layout, outputs: int) -> None:
+        super().__init__()
+        self.layout = layout
+        self.outputs = outputs
+
+    @classmethod
+    def suited(cls, layout: Layout, rows: int, regression: bool, given: Any) -> dict[str, Any]:
+        """Defaults for the keys that aren't `given`, for that many training rows."""
+        return {}
+
+    def recipe(self, rows: int, regression: bool) -> Recipe:
+        batch_size = min(512 if rows < 400_000 else 1024, max(rows // 12, 8))
+        if regression:
+            return Recipe(int(12 * rows**0.5) + 500, batch_size, 1e-2, 0.01)
+        return Recipe(max(int(4 * rows**0.5), 6 * rows // batch_size), batch_size, 1e-2, 0.1)
+
+    def calibrate(self, batch: Batch) -> None:
+        """Fit the input scaling to training events."""
+
+    def opinions(self, batch: Batch) -> Tensor:
+        """[members, rows, outputs]. Each member of an ensemble is trained on its own loss."""
+        return self.forward(batch)[None]
+
+    def forward(self, batch: Batch) -> Tensor:
+        raise NotImplementedError
+
+    def penalty(self, rows: int) -> Tensor | float:
+        """A term to add to the loss."""
+        return 0.0
+
+    def tuning(self, name: str) -> tuple[float, float]:
+        """Factors on the learning rate and the weight decay of the parameter of that name."""
+        return 1.0, 1.0

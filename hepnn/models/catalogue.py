@@ -1,0 +1,45 @@
+"""Networks by their workflow name."""
+
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+from hepnn.core.errors import WorkflowError, suggestion
+from hepnn.core.layout import Layout
+from hepnn.core.registry import Registry
+from hepnn.models.base import Network
+
+MODELS: Registry[type[Network]] = Registry(
+    "model",
+    "hepnn.models",
+    {
+        "dnn": "hepnn.models.dnn:DNN",
+    },
+)
+
+
+def resolve_model(
+    given: Mapping[str, Any], layout: Layout, rows: int, regression: bool
+) -> dict[str, Any]:
+    """The workflow's `model` with its type and every default."""
+    options = dict(given)
+    name = options.pop("type", None) or "dnn"
+    network = MODELS[name.lower() if name.lower() in MODELS else name]
+    keys = {
+        key: parameter.default
+        for key, parameter in inspect.signature(network).parameters.items()
+        if parameter.kind is parameter.KEYWORD_ONLY
+    }
+    for key in options.keys() - keys.keys():
+        message = f"'{name}' takes no '{key}'. {suggestion(key, keys)}"
+        raise WorkflowError(message, key=("model", key))
+    suited = network.suited(layout, rows, regression, options)
+    dropped = {key: None for key, value in suited.items() if value is None}
+    chosen = keys | suited | options | dropped
+    kept = {key: value for key, value in chosen.items() if value is not None}
+    return {"type": name.lower() if name.lower() in MODELS else name, **kept}
+
+
+def build_network(model: Mapping[str, Any], layout: Layout, outputs: int) -> Network:
+    options = {key: value for key, value in model.items() if key != "type"}
+    return MODELS[model["type"]](layout, outputs, **options)

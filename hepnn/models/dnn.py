@@ -1,0 +1,140 @@
+"""The dense network."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from hepnn.core.errors import WorkflowError
+from hepnn.core.layout import Layout
+from hepnn.models.base import ACTIVATIONS, Batch, Network, Recipe
+from hepnn.models.flattening import Flatten
+from hepnn.models.layers import Head, MemberLinear, full_precision
+from hepnn.models.scaling import QuantileEmbedding, Standardise
+
+
+class DNN(Network):
+    """With `hidden`, that plain stack on standardised inputs. Without, a gated ensemble."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        outputs: int,
+        *,
+        hidden: Sequence[int] | None = None,
+        width: int | None = None,
+        depth: int | None = None,
+        members: int | None = None,
+        activation: str = "relu",
+        dropout: float = 0,
+        features: str = "auto",
+    ) -> None:
+        super().__init__(layout, outputs)
+        self.flatten = Flatten(layout, features)
+        self.body: _Plain | _Ensemble
+        if hidden is None:
+            widths = [width or 64] * (depth or 2)
+            self.body = _Ensemble(
+                self.flatten.width, widths, outputs, members or 8, activation, dropout
+            )
+        elif width or depth or members:
+            raise WorkflowError("'hidden' is the whole stack; drop 'width', 'depth' and 'members'")
+        else:
+            self.body = _Plain(self.flatten, hidden, outputs, activation, dropout)
+
+    @classmethod
+    def suited(cls, layout: Layout, rows: int, regression: bool, given: Any) -> dict[str, Any]:
+        if "hidden" in given:
+            return {}
+        if regression and "members" not in given:
+            # Precision comes from smooth functions, which the ensemble's embedding doesn't give.
+            hidden = [given.get("width", 128)] * given.get("depth", 3)
+            return {"hidden": hidden, "width": None, "depth": None, "activation": "silu"}
+        if rows > 150_000:
+            return {
+                "width": 128 if rows < 1_000_000 else 256,
+                "depth": 3,
+                "members": 4 if rows < 1_000_000 else 2,
+            }
+        return {"width": 64, "depth": 2 if rows < 10_000 else 3, "members": 8}
+
+    def recipe(self, rows: int, regression: bool) -> Recipe:
+        recipe = super().recipe(rows, regression)
+        if isinstance(self.body, _Plain) or regression:
+            return recipe
+        steps = max(int(3.3 * rows**0.5), 6 * rows // recipe.batch_size)
+        return replace(recipe, steps=steps, learning_rate=2e-2 * min(1, (50_000 / rows) ** 0.3))
+
+    def calibrate(self, batch: Batch) -> None:
+        self.body.scaling.calibrate(self.flatten(batch))
+
+    def opinions(self, batch: Batch) -> Tensor:
+        result: Tensor = self.body(self.flatten(batch))
+        return result
+
+    def forward(self, batch: Batch) -> Tensor:
+        return self.opinions(batch).mean(0)
+
+    def penalty(self, rows: int) -> Tensor | float:
+        if isinstance(self.body, _Plain):
+            return 0.0
+        # A lasso on the gates switches off the inputs that only carry noise.
+        return torch.mul(self.body.gates.abs().sum(1).mean(), 0.08 / rows**0.5)
+
+    def tuning(self, name: str) -> tuple[float, float]:
+        return {"body.gates": (3.0, 0.0), "body.scaling.curves": (2.0, 5.0)}.get(name, (1.0, 1.0))
+
+
+class _Plain(nn.Module):
+    def __init__(
+        self, flatten: Flatten, hidden: Sequence[int], outputs: int, activation: str, dropout: float
+    ) -> None:
+        super().__init__()
+        self.flagged = flatten.flagged
+        self.scaling = Standardise(flatten.width)
+        self.layers = Head(
+            [flatten.width + len(self.flagged), *hidden], outputs, activation, dropout
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        scaled = self.scaling(x)
+        if self.flagged:
+            scaled = torch.cat([scaled, x[:, self.flagged].isnan().to(x.dtype)], 1)
+        result: Tensor = self.layers(scaled)[None]
+        return result
+
+
+class _Ensemble(nn.Module):
+    """Small networks on one embedding. Each scales every input by a gate of its own."""
+
+    def __init__(
+        self,
+        features: int,
+        widths: Sequence[int],
+        outputs: int,
+        members: int,
+        activation: str,
+        dropout: float,
+    ) -> None:
+        super().__init__()
+        self.scaling = QuantileEmbedding(features)
+        self.gates = nn.Parameter(torch.ones(members, features, 1))
+        self.first = MemberLinear(members, features * self.scaling.channels, widths[0])
+        self.hidden = nn.ModuleList(MemberLinear(members, w, w) for w in widths[1:])
+        self.output = MemberLinear(members, widths[-1], outputs)
+        self.activation = nn.Sequential(ACTIVATIONS[activation](), nn.Dropout(dropout))
+
+    def forward(self, x: Tensor) -> Tensor:
+        with full_precision(x):
+            embedded = self.scaling(x).flatten(1)
+        gated = self.first.weight * self.gates.repeat_interleave(self.scaling.channels, 1)
+        h = self.activation(
+            torch.baddbmm(self.first.bias, embedded.expand(len(gated), -1, -1), gated)
+        )
+        for layer in self.hidden:
+            h = self.activation(layer(h))
+        with full_precision(x):
+            result: Tensor = self.output(h.float())
+        return result

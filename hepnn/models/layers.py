@@ -1,0 +1,53 @@
+"""Building blocks that several networks share."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from hepnn.models.base import ACTIVATIONS
+
+
+def stack(widths: Sequence[int], activation: str, dropout: float = 0) -> nn.Sequential:
+    """Linear layers through `widths`, each followed by the activation."""
+    layers: list[nn.Module] = []
+    for before, after in pairwise(widths):
+        layers += [nn.Linear(before, after), ACTIVATIONS[activation]()]
+        layers += [nn.Dropout(dropout)] if dropout else []
+    return nn.Sequential(*layers)
+
+
+class Head(nn.Sequential):
+    """Hidden layers and a linear output, which stays in float32 under mixed precision."""
+
+    def __init__(
+        self, widths: Sequence[int], outputs: int, activation: str, dropout: float = 0
+    ) -> None:
+        super().__init__()
+        self.hidden = stack(widths, activation, dropout)
+        self.output = nn.Linear(widths[-1], outputs)
+
+    def forward(self, input: Tensor) -> Tensor:
+        hidden = self.hidden(input)
+        with full_precision(input):
+            result: Tensor = self.output(hidden.float())
+        return result
+
+
+def full_precision(like: Tensor) -> torch.autocast:
+    return torch.autocast(like.device.type, enabled=False)
+
+
+class MemberLinear(nn.Module):
+    """A linear layer for each member of an ensemble, as one batched product."""
+
+    def __init__(self, members: int, before: int, after: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(
+            torch.empty(members, before, after).uniform_(-1, 1) / before**0.5
+        )
+        self.bias = nn.Parameter(torch.zeros(members, 1, after))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.baddbmm(self.bias, x, self.weight)

@@ -1,0 +1,20 @@
+"""mplhep figures from plain arrays. Draw and save them inside `with style(...)`."""
+
+from hepnn.plots.classification import confusion, roc, score_shapes, score_yields
+from hepnn.plots.diagnostics import importance, input_shapes, losses, sculpting
+from hepnn.plots.look import histogram, style
+from hepnn.plots.regression import residuals
+
+__all__ = [
+    "confusion",
+    "histogram",
+    "importance",
+    "input_shapes",
+    "losses",
+    "residuals",
+    "roc",
+    "score_shapes",
+    "score_yields",
+    "sculpting",
+    "style",
+]

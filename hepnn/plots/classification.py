@@ -1,0 +1,139 @@
+"""Figures of a classifier. A distribution is a pair of values and weights."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from hepnn.core.columns import Array
+from hepnn.evaluation.estimate import Estimate
+from hepnn.evaluation.roc import Roc
+from hepnn.plots.look import draw, histogram, legend, panels, shape, verbatim
+
+Distribution = tuple[Array, Array]
+SCORE_EDGES = np.linspace(0, 1, 26)
+
+
+def roc(curves: Mapping[str, Roc]) -> Figure:
+    """The ROC curves, and the background rejection with its error band."""
+    figure, (left, right) = panels(columns=2)
+    for number, (name, curve) in enumerate(curves.items()):
+        s, b = curve.signal, curve.background
+        marks = np.r_[
+            np.linspace(0, len(s.weight) - 1, 500), np.geomspace(1, len(s.weight) - 1, 300)
+        ]
+        points, colour = np.unique(marks.astype(int)), f"C{number}"
+        x, y = b.efficiency[points], s.efficiency[points]
+        left.plot(x, y, color=colour, label=f"{verbatim(name, 22)}: AUC {curve.auc}")
+        error = b.efficiency_error(x, b.variance[points])
+        shown = x > 1.5 * error
+        x, y, error = x[shown], y[shown], error[shown]
+        right.plot(y, 1 / x, color=colour)
+        right.fill_between(
+            y, 1 / (x + error), 1 / (x - error), color=colour, alpha=0.25, linewidth=0
+        )
+    left.plot([0, 1], [0, 1], ":", color="grey", linewidth=1)
+    left.set(
+        xlim=(0, 1), ylim=(0, 1.02), xlabel="Background efficiency", ylabel="Signal efficiency"
+    )
+    left.legend(loc="lower right", frameon=False)
+    right.set(xlim=(0, 1), yscale="log", xlabel="Signal efficiency", ylabel="Background rejection")
+    right.set_ylim(bottom=1)
+    return figure
+
+
+def score_shapes(
+    test: Mapping[str, Distribution], train: Mapping[str, Distribution], name: str = "Score"
+) -> Figure:
+    """Each class's score on test events, under that on training events."""
+    figure, (axes,) = panels()
+    for number, label in enumerate(dict.fromkeys([*test, *train])):
+        text, colour = verbatim(label, 18), f"C{number}"
+        if label in test:
+            filled = shape(test[label][0], SCORE_EDGES, test[label][1])
+            draw(axes, filled, histtype="fill", alpha=0.4, color=colour, label=f"{text}, test")
+        if label in train:
+            points = shape(train[label][0], SCORE_EDGES, train[label][1])
+            draw(
+                axes,
+                points,
+                histtype="errorbar",
+                errors=True,
+                color=colour,
+                label=f"{text}, training",
+            )
+    axes.set(xlim=(0, 1), xlabel=verbatim(name), ylabel="Fraction of events")
+    legend(axes)
+    return figure
+
+
+def score_yields(
+    backgrounds: Mapping[str, Distribution],
+    signals: Mapping[str, Distribution],
+    data: Array | None = None,
+    blind_from: float = 0.0,
+    name: str = "Score",
+) -> Figure:
+    """Stacked yields. Data is drawn only in the bins that lie wholly below `blind_from`."""
+    figure, (axes,) = panels()
+    edges = SCORE_EDGES
+    stack = {verbatim(k, 18): histogram(x, edges, w) for k, (x, w) in backgrounds.items()}
+    stack = dict(sorted(stack.items(), key=lambda item: item[1].values().sum()))
+    if stack:
+        colours = [f"C{len(signals) + i}" for i in range(len(stack))]
+        draw(
+            axes,
+            list(stack.values()),
+            stack=True,
+            histtype="fill",
+            color=colours,
+            label=list(stack),
+        )
+        total = sum(h.values() for h in stack.values())
+        error = np.sqrt(sum(np.asarray(h.variances()) for h in stack.values()))
+        axes.stairs(total + error, edges, baseline=total - error, fill=True, color="k", alpha=0.2)
+    for number, (label, (x, w)) in enumerate(signals.items()):
+        line = histogram(x, edges, w)
+        draw(axes, line, errors=True, color=f"C{number}", linewidth=2, label=verbatim(label, 18))
+    if data is not None:
+        visible = edges[edges <= blind_from]
+        if len(visible) > 1:
+            seen = data if len(visible) == len(edges) else data[data < visible[-1]]
+            draw(
+                axes,
+                histogram(seen, visible),
+                histtype="errorbar",
+                errors=True,
+                color="k",
+                label="Data",
+            )
+        if len(visible) < len(edges):
+            start = visible.max(initial=0)
+            axes.axvspan(
+                start, 1, color="grey", alpha=0.12, linewidth=0, label="Data blinded", zorder=0
+            )
+    axes.set(xlim=(0, 1), xlabel=verbatim(name), ylabel="Events")
+    # A logarithmic axis would hide a bin that negative weights have taken below zero.
+    if all(h.values().min() >= 0 for h in stack.values()):
+        axes.set_yscale("log")
+    legend(axes)
+    return figure
+
+
+def confusion(matrix: Sequence[Sequence[Estimate]], labels: Sequence[str]) -> Figure:
+    figure, (axes,) = panels()
+    axes.set_position((0.25, 0.15, 0.7, 0.76))
+    axes.pcolormesh([[cell.value for cell in row] for row in matrix], cmap="Blues", vmin=0, vmax=1)
+    for true, row in enumerate(matrix if len(labels) <= 12 else []):
+        for predicted, cell in enumerate(row):
+            text, colour = f"{cell.value:.3f}\n± {cell.error:.3f}", "w" if cell.value > 0.6 else "k"
+            size = min(15, 60 / len(labels))
+            axes.text(
+                predicted + 0.5, true + 0.5, text, ha="center", va="center", color=colour, size=size
+            )
+    ticks, names = np.arange(len(labels)) + 0.5, [verbatim(label, 12) for label in labels]
+    axes.set_xticks(ticks, names, size=min(14, 70 / len(labels)))
+    axes.set_yticks(ticks, names)
+    axes.tick_params(which="both", length=0)
+    axes.set(xlabel="Predicted class", ylabel="True class", ylim=(len(labels), 0))
+    return figure

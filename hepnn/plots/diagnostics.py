@@ -1,0 +1,82 @@
+"""Figures of the inputs and of the training."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from hepnn.core.columns import Array
+from hepnn.evaluation.estimate import Estimate
+from hepnn.plots.look import draw, edges_for, legend, panels, shape, verbatim
+
+
+def losses(
+    folds: Sequence[tuple[Sequence[float], Sequence[float], Sequence[float], int]],
+) -> Figure:
+    """For each fold: the epochs, the training and validation losses, and the index kept."""
+    figure, (axes,) = panels()
+    for number, (epoch, training, validation, best) in enumerate(folds):
+        names = ("Training", "Validation", "Kept") if number == 0 else (None,) * 3
+        axes.plot(epoch, training, "--", color=f"C{number}", linewidth=1.2, label=names[0])
+        axes.plot(epoch, validation, color=f"C{number}", label=names[1])
+        axes.plot(epoch[best], validation[best], "o", color=f"C{number}", label=names[2])
+    values = np.concatenate([np.r_[fold[1], fold[2]] for fold in folds])
+    if np.nanmax(values) > 30 * np.nanmin(values) > 0:
+        axes.set_yscale("log")
+    axes.set(xlabel="Epoch", ylabel="Loss")
+    legend(axes, 1.12, ncols=3)
+    return figure
+
+
+def importance(ranking: Mapping[str, Estimate], measure: str) -> Figure:
+    figure, (axes,) = panels()
+    axes.set_position((0.34, 0.15, 0.62, 0.76))
+    shown = dict(list(ranking.items())[:20])
+    values, errors = np.array(list(shown.values())).T
+    axes.barh(range(len(shown)), values, xerr=errors, error_kw={"linewidth": 1})
+    axes.set_yticks(range(len(shown)), [verbatim(name, 24) for name in shown], size=12)
+    axes.tick_params(axis="y", which="both", length=0)
+    axes.xaxis.set_major_locator(MaxNLocator(4))
+    axes.set(xlabel=f"{measure} when shuffled", ylim=(max(len(shown), 4) - 0.4, -0.6))
+    return figure
+
+
+def input_shapes(
+    values: Mapping[str, Array], classes: Mapping[str, Array], weights: Array
+) -> Figure:
+    """The shape of each quantity in each class; `classes` are masks."""
+    columns = min(len(values), 4 if len(values) not in (5, 6) else 3)
+    figure, grid = panels(-(-len(values) // columns), columns, size=(4.2, 3.6))
+    for axes, (name, x) in zip(grid, values.items(), strict=False):
+        edges = edges_for(x, 30)
+        for number, (label, mask) in enumerate(classes.items()):
+            filled = shape(x[mask], edges, weights[mask])
+            axes.stairs(
+                filled.values(), edges, color=f"C{number}", linewidth=1.8, label=verbatim(label, 14)
+            )
+        axes.set_xlabel(verbatim(name, 28), size=14)
+        axes.minorticks_off()
+        axes.locator_params(nbins=4)
+    for axes in grid[len(values) :]:
+        axes.remove()
+    grid[0].set_ylabel("Fraction of events", size=14)
+    legend(grid[0], 1.25, fontsize=11)
+    return figure
+
+
+def sculpting(values: Array, weights: Array, cuts: Mapping[str, Array], name: str) -> Figure:
+    """A spectator's shape after each of the `cuts`, which are masks."""
+    figure, (axes,) = panels()
+    edges = edges_for(values, 25)
+    for label, mask in cuts.items():
+        draw(
+            axes,
+            shape(values[mask], edges, weights[mask]),
+            errors=True,
+            linewidth=2,
+            label=verbatim(label),
+        )
+    axes.set(xlabel=verbatim(name), ylabel="Fraction of events")
+    legend(axes)
+    return figure

@@ -1,0 +1,42 @@
+"""Figures of a regressed quantity."""
+
+import hist
+import numpy as np
+from matplotlib.colors import LogNorm
+from matplotlib.figure import Figure
+
+from hepnn.core.columns import Array
+from hepnn.evaluation.regression import residual_summary
+from hepnn.plots.look import draw, edges_for, histogram, panels, verbatim
+
+
+def residuals(truth: Array, predicted: Array, weights: Array, name: str) -> Figure:
+    """Predicted against true, the residuals, and their profile along the true value."""
+    figure, (plane, spread, profile) = panels(columns=3, size=(5.4, 5))
+    label, residual = verbatim(name, 20), predicted - truth
+    edges = edges_for(truth, 60)
+    axes = [hist.axis.Variable(edges, flow=False) for _ in range(2)]
+    counts = hist.Hist(*axes).fill(truth, predicted, weight=weights).values().T
+    if (counts > 0).any():
+        positive = np.ma.masked_less_equal(counts, 0)
+        plane.pcolormesh(edges, edges, positive, norm=LogNorm(), cmap="viridis", rasterized=True)
+    plane.set(xlabel=f"True {label}", ylabel=f"Predicted {label}")
+
+    draw(spread, histogram(residual, edges_for(residual, 50), weights), errors=True, linewidth=2)
+    spread.set(xlabel="Predicted − true", ylabel="Events")
+
+    edges = edges_for(truth, 20)
+    centres, bins = (edges[1:] + edges[:-1]) / 2, np.digitize(truth, edges) - 1
+    parts = [bins == k for k in range(len(centres))]
+    summaries = [residual_summary(truth[part], predicted[part], weights[part]) for part in parts]
+    bias, error = np.array([summary["bias"] for summary in summaries]).T
+    width = np.array([summary["resolution"].value for summary in summaries])
+    profile.fill_between(
+        centres, bias - width, bias + width, alpha=0.25, linewidth=0, label="Resolution"
+    )
+    profile.errorbar(centres, bias, error, fmt="o", markersize=4, color="C0", label="Bias")
+    profile.axhline(0, color="grey", linewidth=1, linestyle=":")
+    profile.set(xlabel=f"True {label}", ylabel="Predicted − true")
+    profile.legend(loc="upper center", ncols=2, frameon=False)
+    profile.margins(y=0.2)
+    return figure

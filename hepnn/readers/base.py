@@ -1,0 +1,124 @@
+"""The interface of a reader."""
+
+import os
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import pairwise
+from pathlib import PurePosixPath
+from typing import Any
+from urllib.parse import urlsplit
+
+from hepnn.core.chunk import Chunk
+from hepnn.core.errors import HepnnError, InputError, suggestion
+from hepnn.workflow.generators import Generator
+
+CHUNK_ENTRIES = 100_000
+
+
+class SeveralTrees(InputError):
+    """The file doesn't say which of its trees holds the events."""
+
+    def __init__(self, kind: str, trees: list[str]) -> None:
+        listed = ", ".join(trees)
+        super().__init__(f"the file has several {kind}s ({listed}); name one as 'tree' or --tree")
+        self.trees = trees
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file, a generator's settings or arrays in memory. `path` names any of them."""
+
+    path: str
+    tree: str | None = None
+    columns: tuple[str, ...] = ()
+    generator: Generator | None = field(default=None, compare=False)
+    arrays: Any = field(default=None, compare=False)
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.tree}" if self.tree else self.path
+
+    @property
+    def is_file(self) -> bool:
+        return self.generator is None and self.arrays is None
+
+    @property
+    def name(self) -> str:
+        return PurePosixPath(urlsplit(self.path).path if "://" in self.path else self.path).name
+
+    @property
+    def stem(self) -> str:
+        if not self.is_file:
+            return self.path
+        return PurePosixPath(re.sub(r"\.(gz|bz2|xz)$", "", self.name, flags=re.I)).stem
+
+
+class Reader(ABC):
+    """Events from one source. Leaves of nested records are named with dots: `Jet.PT`."""
+
+    weight: str | None = None
+    """In a generator's own, unskimmed output: the branch with the event weight."""
+
+    entries: int | None = None
+    """The number of events, if it is known without reading them."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.tree = source.tree
+
+    @abstractmethod
+    def chunks(self, stop: int | None = None) -> Iterator[Chunk]:
+        """The first `stop` events, or all, in order. No events make one empty chunk."""
+
+    def cross_section(self) -> float:
+        """The generator's cross section in pb, once all chunks are read."""
+        raise InputError("the file gives no cross section; set one", file=str(self.source))
+
+    def bookkeeping(self, name: str | None) -> tuple[float, str] | None:
+        """The stored sum of weights of that name, or else the usual one, and where it was."""
+        return None
+
+    def identity(self) -> tuple[object, str | None]:
+        """What is equal for two readers of the same events."""
+        if not self.source.is_file:
+            return self.source.path, None
+        remote = "://" in self.source.path
+        return self.source.path if remote else os.path.realpath(self.source.path), self.tree
+
+
+def ranges(entries: int, stop: int | None, edges: Collection[int] = ()) -> list[tuple[int, int]]:
+    """Cut [0, entries) into chunks, at the storage's own `edges` where those are near enough."""
+    end = entries if stop is None else min(entries, stop)
+    cuts = [0]
+    for edge in [*sorted(edge for edge in edges if edge < end), end]:
+        while edge - cuts[-1] > (8 if edges else 1) * CHUNK_ENTRIES:
+            cuts.append(cuts[-1] + (4 if edges else 1) * CHUNK_ENTRIES)
+        if edge - cuts[-1] >= CHUNK_ENTRIES or edge == end:
+            cuts.append(int(edge))
+    return list(pairwise(cuts))
+
+
+def only_one(wanted: str | None, found: list[str], kind: str) -> str:
+    """The tree or group that was asked for, or the only one."""
+    if wanted is not None and wanted not in found:
+        raise InputError(f"there is no {kind} '{wanted}'. {suggestion(wanted, found)}")
+    if wanted is None and not found:
+        raise InputError(f"the file holds no {kind}")
+    if wanted is None and len(found) > 1:
+        raise SeveralTrees(kind, found)
+    return wanted or found[0]
+
+
+@contextmanager
+def reading(source: Source, what: str) -> Iterator[None]:
+    """Whatever a library raises on a damaged file becomes a refusal that names the file."""
+    try:
+        yield
+    except HepnnError as error:
+        error.file = error.file or str(source)
+        raise
+    except Exception as error:
+        cause = " ".join(str(error).split())[:300] or type(error).__name__
+        raise InputError(f"can't read {what}: {cause}", file=str(source)) from error

@@ -1,0 +1,140 @@
+"""TTrees and RNTuples, through uproot."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import uproot
+
+from hepnn.core.chunk import Chunk
+from hepnn.core.columns import Column, Numbers
+from hepnn.core.conversion import leaf_paths, to_column
+from hepnn.core.errors import InputError, suggestion
+from hepnn.readers.base import Reader, Source, only_one, ranges, reading
+
+_TREES = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple")
+_METADATA = re.compile(
+    r"(.*/)?(runs|luminosityblocks|lumi(blocks)?|parameter_?sets|parentage|pool.*|##.*"
+    r"|\w*meta_?data\w*|sum_?weights)",
+    re.IGNORECASE,
+)
+_VECTOR_CLASS = re.compile(r"TLorentzVector|TVector[23]|Math::")
+
+Leaf = tuple[Any, tuple[str, ...]]  # a branch, and the fields to follow inside it
+
+
+class RootReader(Reader):
+    def __init__(self, source: Source) -> None:
+        super().__init__(source)
+        with reading(source, "the file as ROOT"):
+            self.file = uproot.open({source.path: None}, array_cache=None)
+            stored, expected = self.file.file.source.num_bytes, self.file.file.fEND
+            if stored < expected:
+                raise InputError(f"the file is truncated: {stored:,} of {expected:,} bytes")
+            self.trees = list(self.file.classnames(cycle=False, filter_classname=_TREES))
+            events = [name for name in self.trees if not _METADATA.fullmatch(name)]
+            wanted = source.tree and source.tree.strip("/").partition(";")[0]
+            self.tree = only_one(wanted, self.trees if wanted else events or self.trees, "tree")
+            self.events = self.file[source.tree or self.tree]
+            self.entries = int(self.events.num_entries)
+            is_ttree = isinstance(self.events, uproot.TTree)
+            self.leaves = (_branches if is_ttree else _fields)(self.events)
+            self.edges = (_clusters if is_ttree else _rntuple_clusters)(self.events)
+
+    def chunks(self, stop: int | None = None) -> Iterator[Chunk]:
+        for first, last in ranges(self.entries or 0, stop, self.edges):
+            read = partial(self._read, first, last, {})
+            yield Chunk(str(self.source), first, last, self.leaves, read)
+
+    def _read(self, start: int, stop: int, objects: dict[int, Any], name: str) -> Column:
+        branch, path = self.leaves[name]
+        with reading(self.source, f"the branch '{name}'"):
+            if isinstance(branch, str):
+                branch = self.events[branch]
+            elif not path and isinstance(branch.interpretation, uproot.AsDtype):
+                return to_column(branch.array(entry_start=start, entry_stop=stop, library="np"))
+            array = objects.get(id(branch))
+            if array is None:
+                array = branch.array(entry_start=start, entry_stop=stop)
+            if path:  # an unsplit object is read once for all its members
+                objects[id(branch)] = array
+            if len(array) != stop - start:
+                raise InputError(f"the branch '{name}' has fewer entries than its tree")
+            return to_column(array[path] if path else array)
+
+    def bookkeeping(self, name: str | None) -> tuple[float, str] | None:
+        with reading(self.source, f"the sum of weights '{name or 'Runs/genEventSumw'}'"):
+            if name and (match := re.fullmatch(r"(.+?)\[(.+)\]", name)):
+                return self._bin(match[1], match[2].strip("\"' ")), name
+            tree, _, branch = (name or "Runs/genEventSumw").rpartition("/")
+            for spelling in (branch, f"{branch}_") if tree in self.trees else ():
+                if spelling in self.file[tree].keys():  # noqa: SIM118
+                    values = to_column(self.file[tree][spelling].array())
+                    if not isinstance(values, Numbers):
+                        raise InputError(f"'{name}' holds lists, not sums of weights")
+                    return float(values.floats().sum()), f"{tree}/{spelling}"
+        return None
+
+    def _bin(self, name: str, which: str) -> float:
+        if name not in self.file:
+            known = self.file.keys(cycle=False)
+            raise InputError(f"there is no histogram '{name}'. {suggestion(name, known)}")
+        values, labels = self.file[name].values(), self.file[name].axis().labels() or []
+        if which in labels:
+            return float(values[labels.index(which)])
+        if not which.isdigit() or not 1 <= int(which) <= len(values):
+            bins = ", ".join([f"1 to {len(values)}", *labels])
+            raise InputError(f"the histogram '{name}' has no bin '{which}'. Its bins: {bins}")
+        return float(values[int(which) - 1])
+
+
+def _branches(parent: Any, prefix: str = "") -> dict[str, Leaf]:
+    leaves: dict[str, Leaf] = {}
+    for branch in parent.branches:
+        name = branch.name.partition("[")[0] or branch.name
+        if prefix and not name.startswith(f"{prefix}."):
+            name = f"{prefix}.{name}"
+        if branch.branches:
+            found = _branches(branch, name.rstrip("."))
+        else:
+            found = {".".join((name, *path)): (branch, path) for path in _members(branch)}
+        for leaf_name, leaf in found.items():
+            leaves.setdefault(leaf_name, leaf)
+    return leaves
+
+
+def _members(branch: Any) -> list[tuple[str, ...]]:
+    if len(branch.member("fLeaves")) > 1:
+        return [(name,) for name in branch.interpretation.from_dtype.names or ()] or [()]
+    is_vector = _VECTOR_CLASS.search(str(branch.member("fClassName", none_if_missing=True)))
+    if is_vector and branch.interpretation.numpy_dtype == np.dtype(object):
+        return leaf_paths(branch.interpretation.awkward_form(branch.file))
+    return [()]
+
+
+def _fields(ntuple: Any) -> dict[str, Leaf]:
+    # From the records, because keys() takes seconds on the thousands of fields of a NanoAOD.
+    records = ntuple.field_records
+    paths: list[tuple[str, ...]] = []
+    for number, record in enumerate(records):
+        parent = () if record.parent_field_id == number else paths[record.parent_field_id]
+        anonymous = parent and re.fullmatch(r"_0|:_\d+", record.field_name)
+        paths.append(parent if anonymous else (*parent, record.field_name))
+    inner = {path[:-1] for path in paths}
+    return {
+        ".".join(path): (".".join(path), ())
+        for path in paths
+        if path not in inner and not path[0].startswith("_collection")
+    }
+
+
+def _clusters(tree: Any) -> list[int]:
+    """Entries at which reading can start without decompressing a basket twice."""
+    branch = next((b for b in tree.itervalues(recursive=True) if not b.branches), None)
+    return [] if branch is None else list(branch.entry_offsets)
+
+
+def _rntuple_clusters(ntuple: Any) -> list[int]:
+    return [cluster.num_first_entry for cluster in ntuple.cluster_summaries]

@@ -1,0 +1,108 @@
+"""A trained model on disk: JSON and safetensors, so that loading it executes nothing."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from pydantic import BaseModel
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+
+from hepnn.core.errors import HepnnError, InputError
+from hepnn.core.layout import Layout
+from hepnn.datasets.folds import HASH_VERSION, Folds, Identity
+from hepnn.models.catalogue import build_network
+from hepnn.models.scorer import Scorer
+from hepnn.workflow.learning import Model
+from hepnn.workflow.loading import validated
+from hepnn.workflow.schema import Selection
+
+FORMAT = 1
+
+
+class SampleRecord(BaseModel):
+    """How a sample of the run was read."""
+
+    trained_on: bool
+    files: list[str]
+    tree: str | None
+    columns: list[str]
+    rename: dict[str, str]
+    defaults: dict[str, bool | int | float]
+
+
+class Description(BaseModel):
+    """The content of model.json."""
+
+    format: int = FORMAT
+    fold_hash: int = HASH_VERSION
+    hepnn: str
+    selection: Selection
+    layout: Layout
+    model: dict[str, Any]
+    labels: list[str]
+    targets: list[str]
+    folds: Folds
+    identity: Identity
+    samples: list[SampleRecord]
+    kept: dict[str, tuple[str, bool]]
+    """Each kept branch's dtype and whether it is a list, for inputs that are empty."""
+
+
+def output_count(labels: list[str], targets: list[str]) -> int:
+    return len(targets) or (1 if len(labels) == 2 else len(labels))
+
+
+@dataclass
+class SavedModel:
+    description: Description
+    scorers: list[Scorer]
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir()
+        text = self.description.model_dump_json(indent=1, exclude_none=False)
+        (folder / "model.json").write_text(text, encoding="utf-8")
+        for fold, scorer in enumerate(self.scorers):
+            state = {name: x.cpu().contiguous() for name, x in scorer.state_dict().items()}
+            save_file(state, folder / f"fold{fold}.safetensors")
+            (folder / f"fold{fold}.safetensors").chmod((folder / "model.json").stat().st_mode)
+
+
+def load_model(path: Path) -> SavedModel:
+    """`path` is a run, or its `model` folder."""
+    folder = path if (path / "model.json").exists() else path / "model"
+    if not (folder / "model.json").exists():
+        raise InputError(f"{path} isn't a finished run: it has no model/model.json")
+    try:
+        data = json.loads((folder / "model.json").read_bytes())
+        if (data["format"], data["fold_hash"]) != (FORMAT, HASH_VERSION):
+            raise InputError(
+                f"it has format {data['format']} and fold hash {data['fold_hash']}, and this "
+                f"version reads {FORMAT} and {HASH_VERSION}. Upgrade hepnn"
+            )
+        description = validated(Description, data)
+        validated(Model, description.model)
+        folds = range(description.folds.count)
+        scorers = [_load_fold(description, folder / f"fold{k}.safetensors") for k in folds]
+    except (
+        HepnnError,
+        OSError,
+        ValueError,
+        TypeError,
+        KeyError,
+        RuntimeError,
+        SafetensorError,
+    ) as error:
+        raise InputError(f"can't load the model in {folder}: {error}") from error
+    return SavedModel(description, scorers)
+
+
+def _load_fold(description: Description, path: Path) -> Scorer:
+    outputs = output_count(description.labels, description.targets)
+    with torch.random.fork_rng([]):
+        network = build_network(description.model, description.layout, outputs)
+    scorer = Scorer(network, bool(description.targets))
+    scorer.load_state_dict(load_file(path))
+    return scorer.eval()

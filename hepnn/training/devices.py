@@ -1,0 +1,29 @@
+"""Where, and at what precision, to train."""
+
+from functools import cache
+
+import torch
+
+from hepnn.core.errors import WorkflowError
+
+
+def choose_device(name: str) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    device = torch.device(name)
+    present = {
+        "cuda": torch.cuda.device_count(),
+        "mps": torch.backends.mps.is_available(),
+        "cpu": 1,
+    }
+    if (device.index or 0) >= present[device.type]:
+        raise WorkflowError(f"this machine's torch has no '{name}'", key=("train", "device"))
+    return device
+
+
+@cache
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether bfloat16 products are done in hardware; emulated, they are slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()

@@ -1,0 +1,1 @@
+"""The workflow file: its schema, and how it is loaded."""

@@ -1,0 +1,121 @@
+"""The schema of `model`, `train` and `split`. None stands for a default that suits the data."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+
+from hepnn.workflow.section import Formulas, Section, choice, one_or_more, refusal
+
+Activation = Literal["relu", "silu", "gelu", "tanh", "sigmoid"]
+Features = Literal["auto", "cartesian", "polar"]
+Optimizer = Literal["muon", "adam"]
+Schedule = Literal["linear", "cosine", "constant"]
+Loss = Literal["cross_entropy", "mse", "mae", "huber"]
+Precision = Literal["auto", "float32", "bfloat16"]
+NegativeWeights = Literal["signed", "absolute", "drop"]
+Widths = Annotated[
+    list[Annotated[int, Field(gt=0, le=16384)]], one_or_more(int), Field(max_length=64)
+]
+
+
+def _share(value: float) -> float:
+    if value >= 1 and value % 1:
+        raise refusal("give a fraction below 1, or a whole number of events")
+    return int(value) if value >= 1 else value
+
+
+Share = Annotated[NonNegativeFloat, AfterValidator(_share)]
+
+
+class Model(Section):
+    """The network."""
+
+    type: str | None = None
+    """`dnn`, or a plugin's name."""
+    hidden: Widths | None = None
+    """Widths of the hidden layers. With this given, a `dnn` is exactly that plain stack."""
+    width: int | None = Field(None, gt=0, le=4096)
+    """Nodes per layer of a default network."""
+    depth: int | None = Field(None, gt=0, le=32)
+    """Layers, or blocks, of a default network."""
+    members: int | None = Field(None, gt=0, le=64)
+    """`dnn`: how many networks train side by side and are averaged."""
+    activation: Annotated[Activation, choice(Activation)] | None = None
+    """Between the layers."""
+    dropout: float | None = Field(None, ge=0, lt=1)
+    """The share of nodes dropped in training. Default: 0."""
+    features: Annotated[Features, choice(Features)] | None = None
+    """What a particle becomes: `auto` (the default) derives logarithms and pair invariants;
+    `cartesian` and `polar` give the bare components."""
+
+    @classmethod
+    def expand(cls, given: Any) -> Any:
+        return {"type": given} if isinstance(given, str) else given
+
+
+class Train(Section):
+    """The training recipe. What is left unset is chosen for the network and the data's size."""
+
+    epochs: PositiveInt | None = None
+    """Passes over the training events. The best epoch on the validation events is kept."""
+    steps: PositiveInt | None = None
+    """Optimiser steps per fold, in place of `epochs`."""
+    max_time: PositiveFloat | None = None
+    """Seconds for all training. The schedule is fitted to it, and the run's `workflow.yaml`
+    records the `steps` that this gave."""
+    batch_size: PositiveInt | None = None
+    """Events per step."""
+    optimizer: Annotated[Optimizer, choice(Optimizer)] | None = None
+    """`muon` orthogonalises the updates of hidden layers and uses Adam for the rest."""
+    learning_rate: PositiveFloat | None = None
+    """The peak rate."""
+    schedule: Annotated[Schedule, choice(Schedule)] = "linear"
+    """How the rate decays. `constant` also has no warm-up."""
+    weight_decay: NonNegativeFloat | None = None
+    """Decoupled from the gradient, as in AdamW."""
+    patience: PositiveInt | None = None
+    """Stop after this many epochs without a better validation loss."""
+    loss: Annotated[Loss, choice(Loss)] | None = None
+    """Default: `cross_entropy` to classify, `mse` to regress."""
+    negative_weights: Annotated[NegativeWeights, choice(NegativeWeights)] = "signed"
+    """How training treats them. Yields, plots and metrics always keep the sign."""
+    precision: Annotated[Precision, choice(Precision)] = "auto"
+    """Of the products in training. `auto` is bfloat16 for classifiers where the hardware has it.
+    Scoring is always float32."""
+    device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
+    """`auto` is `cuda` if there is one, else `cpu`."""
+    seed: int = Field(0, ge=0, lt=2**32)
+    """For initial weights and batches. Folds don't depend on it."""
+
+    @model_validator(mode="after")
+    def _one_length(self) -> Self:
+        if self.epochs and self.steps:
+            raise refusal("give 'epochs' or 'steps', not both", "steps")
+        return self
+
+
+class Split(Section):
+    """Which events train, validate and test."""
+
+    folds: int | None = Field(None, ge=2, le=100)
+    """Each fold is scored by a network trained on the others. Default: 3."""
+    test: Share | None = None
+    """A single hold-out in place of folds, as a fraction or a count. Default 0 where a sample has
+    `use: test`."""
+    validation: Share = 0.1
+    """The part of each network's training events that chooses its best epoch."""
+    event_id: Formulas | None = None
+    """What is hashed to give the fold. Default: the usual id branches, else the raw inputs."""
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if self.folds is not None and self.test is not None:
+            raise refusal("give 'folds' or 'test', not both", "test")
+        return self

@@ -1,0 +1,116 @@
+"""From a file, a dict or command-line overrides to a validated workflow."""
+
+import glob
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+from ruamel.yaml import YAML
+
+from hepnn.core.errors import KeyPath, WorkflowError
+from hepnn.workflow.schema import Workflow, locate
+from hepnn.workflow.yaml_text import MAX_BYTES, parse_yaml
+
+Schema = TypeVar("Schema", bound=BaseModel)
+WorkflowLike = str | os.PathLike[str] | Mapping[str, Any] | Workflow
+
+
+def load_workflow(given: WorkflowLike, overrides: Sequence[str] = ()) -> Workflow:
+    """Validate a workflow. `overrides` are "dotted.key=value" with YAML values."""
+    if isinstance(given, Workflow) and not overrides:
+        return given
+    file, lines = "", {}
+    if isinstance(given, Workflow):
+        data: Any = given.model_dump()
+        for name, sample in given.samples.items():
+            data["samples"][name]["arrays"] = sample.arrays
+    elif isinstance(given, Mapping):
+        data = dict(given)
+    else:
+        file = os.fspath(given)
+        try:
+            with Path(file).open("rb") as stream:
+                data, lines = parse_yaml(stream.read(MAX_BYTES + 1), file)
+        except OSError as error:
+            raise WorkflowError(f"can't read {file}: {error.strerror}") from None
+        if not isinstance(data, dict):
+            raise WorkflowError(f"{file} isn't a workflow: it needs 'samples' and 'inputs' keys")
+    for override in overrides:
+        dotted, equals, text = override.partition("=")
+        if not equals:
+            raise WorkflowError(f"--set takes key=value, not '{override}'")
+        key = tuple(dotted.strip().split("."))
+        data = _with(data, key, parse_yaml(text, f"--set {dotted}")[0])
+        lines = {known: n for known, n in lines.items() if known[: len(key)] != key} | {key: 0}
+    try:
+        workflow = validated(Workflow, data)
+    except WorkflowError as error:
+        error.line = file
+        locate(error, file, lines)
+        raise
+    workflow._file, workflow._lines = file, lines
+    for sample in workflow.samples.values():
+        sample.files = [_anchored(pattern, Path(file).parent) for pattern in sample.files]
+    return workflow
+
+
+def _with(data: Any, key: tuple[str, ...], value: Any) -> Any:
+    """A copy with one value changed; an alias elsewhere in the file keeps the old one."""
+    if not key:
+        return value
+    if data is not None and not isinstance(data, dict):
+        raise WorkflowError(f"--set: '{key[0]}' can't be set inside {data!r}; set it as a whole")
+    mapping = {str(name): entry for name, entry in (data or {}).items()}
+    return mapping | {key[0]: _with(mapping.get(key[0]), key[1:], value)}
+
+
+def _anchored(pattern: str, folder: Path) -> str:
+    if "://" in pattern:
+        return pattern
+    path = Path(pattern).expanduser()
+    literal = folder.absolute() / path
+    return str(literal if literal.exists() else glob.escape(str(folder.absolute())) / path)
+
+
+def validated(schema: type[Schema], data: Any) -> Schema:
+    """Validate, and turn pydantic's list of errors into one message."""
+    try:
+        return schema.model_validate(data)
+    except ValidationError as invalid:
+        error = invalid.errors()[0]
+        key = _present(data, (*error["loc"], *error.get("ctx", {}).get("key", ())))
+        message = error["msg"]
+        if error["type"] == "missing":
+            message = f"'{error['loc'][-1]}' is required"
+        elif error["type"] in ("model_type", "dict_type", "model_attributes_type"):
+            message = f"expected keys with values, but got {error['input']!r:.60}"
+        elif error["type"] == "string_pattern_mismatch" and "[key]" in error["loc"]:
+            message = "a name is made of letters, digits and _, and starts with no digit"
+        elif error["type"] != "refusal":
+            message = f"{message[0].lower()}{message[1:]}, but got {error['input']!r:.60}"
+        raise WorkflowError(message, key=key) from None
+
+
+def _present(data: Any, location: KeyPath) -> KeyPath:
+    """The location without the names that pydantic adds for the members of a union."""
+    key: list[str | int] = []
+    for part in location:
+        if isinstance(data, dict) and part in data:
+            key.append(str(part))
+        elif isinstance(data, list) and isinstance(part, int) and part < len(data):
+            key.append(part)
+        else:
+            continue
+        data = data[part]  # type: ignore[index]
+    return tuple(key)
+
+
+def save_workflow(workflow: Workflow, path: Path) -> None:
+    """Write the workflow with every default."""
+    yaml = YAML(typ="safe", pure=True)
+    yaml.default_flow_style = False
+    yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
+    data = workflow.model_dump(mode="json", exclude_none=True)
+    yaml.dump({"samples": data.pop("samples"), **data}, path)

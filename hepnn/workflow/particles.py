@@ -1,0 +1,104 @@
+"""The schema of an entry under `particles`."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
+
+from hepnn.expressions.parsing import quoted
+from hepnn.workflow.section import Formula, Formulas, Section, Texts, choice, refusal
+
+Units = Literal["GeV", "MeV"]
+COMPONENTS = ("pt", "eta", "phi", "px", "py", "pz", "mass", "e")
+_MOMENTA = ({"pt", "eta", "phi"}, {"px", "py", "pz"}, {"pt", "phi"}, {"px", "py"})
+
+
+def _named(attributes: Any) -> Any:
+    if isinstance(attributes, dict):
+        return attributes
+    names = attributes if isinstance(attributes, list | tuple) else [attributes]
+    return {str(name).strip("`"): quoted(str(name).strip("`")) for name in names}
+
+
+class Entry(Section):
+    """One particle, or a list of them, per event."""
+
+    source: Texts = Field([], alias="from")
+    """A collection, another entry or an expression. Several are merged into one list."""
+    pt: Formula | None = None
+    """In place of `from`: `pt, eta, phi` or `px, py, pz`. Without `eta` or `pz` the particle is
+    transverse-only. With no component at all, the entry is a list of its `attributes`."""
+    eta: Formula | None = None
+    """Pseudorapidity."""
+    phi: Formula | None = None
+    """Azimuth."""
+    px: Formula | None = None
+    """Momentum along x."""
+    py: Formula | None = None
+    """Momentum along y."""
+    pz: Formula | None = None
+    """Momentum along the beam."""
+    mass: Formula | None = None
+    """Default 0. Beside `from`, it replaces the stored mass."""
+    e: Formula | None = None
+    """The energy, in place of `mass`."""
+    attributes: Annotated[
+        dict[str, Formula],
+        BeforeValidator(_named, json_schema_input_type=list[str] | dict[str, Formula]),
+    ] = {}
+    """What the network sees beside the momentum: a list of names, or `{name: expression}`."""
+    units: Annotated[Units, choice(Units)] | None = None
+    """`MeV` converts the four-vector to GeV. Attributes and raw branches are never converted."""
+    where: Formulas = []
+    """Keeps the particles that pass."""
+    clean: dict[str, PositiveFloat] = {}
+    """`{other entry: ΔR}` drops particles that are closer than that to one of the others."""
+    sort: Formula | None = None
+    """Sorts by this, highest first. Default: the file's order."""
+    max: PositiveInt | None = None
+    """The network sees the first N (the hardest N of an unsorted list). Default: 64, or 128 for
+    constituents. Cuts and `count` see all."""
+
+    @classmethod
+    def expand(cls, given: Any) -> Any:
+        return {"from": given} if isinstance(given, str | list) else given
+
+    @property
+    def components(self) -> dict[str, str]:
+        return {name: text for name in COMPONENTS if (text := getattr(self, name)) is not None}
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        given = set(self.components)
+        momentum = given - {"mass", "e"}
+        if self.source and given - {"mass"}:
+            raise refusal("give 'from' or components, not both; only 'mass' goes with 'from'")
+        if {"mass", "e"} <= given:
+            raise refusal("give 'mass' or 'e', not both")
+        if not self.source and (given or not self.attributes) and momentum not in _MOMENTA:
+            raise refusal("a particle needs 'from', or pt, eta, phi, or px, py, pz, or pt, phi")
+        if len(momentum) == 2 and given != momentum:
+            raise refusal("a particle with a mass or an energy needs eta or pz too")
+        return self
+
+
+class Constituents(Entry):
+    """The particles inside each jet, as `jet.constituents`. Also takes a particle's keys."""
+
+    index: Formula | None = None
+    """For each constituent, its jet's index in the jets' collection; or for each jet, the list
+    of its constituents' indices."""
+    within: PositiveFloat | None = None
+    """In place of `index`: all particles within this ΔR of the jet's axis."""
+
+    @model_validator(mode="after")
+    def _linked(self) -> Self:
+        if (self.index is None) == (self.within is None):
+            raise refusal("constituents need either 'index' or 'within'")
+        return self
+
+
+class Particle(Entry):
+    """One particle, or a list of them, per event."""
+
+    constituents: Constituents | None = None
+    """For jets: where their constituents are."""

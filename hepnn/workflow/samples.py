@@ -1,0 +1,73 @@
+"""The schema of a sample."""
+
+import os
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, PositiveFloat, model_validator
+from pydantic.json_schema import SkipJsonSchema
+
+from hepnn.workflow.generators import Generator
+from hepnn.workflow.section import Formula, Formulas, Section, Texts, choice, refusal
+
+Use = Literal["train", "test", "predict", "data"]
+
+
+def _in_memory(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return False
+    return not isinstance(value, str | os.PathLike | int | float | None)
+
+
+class Sample(Section):
+    """Files, or generated events, that belong to one process."""
+
+    files: Texts = []
+    """A path, glob or URL, or a list of them, relative to the workflow file."""
+    generate: Generator | None = None
+    """Settings of a generator, in place of `files`."""
+    arrays: SkipJsonSchema[Any] = Field(None, exclude=True)
+    tree: str | None = None
+    """The TTree, RNTuple or HDF5 group. Needed only if the file has several."""
+    columns: Texts = []
+    """The column names of a CSV file that has no header."""
+    use: Annotated[Use, choice(Use)] = "train"
+    """`predict` is simulation that is only scored; `data` is collisions, with unit weight."""
+    label: str | None = None
+    """The sample's class. Default: its name."""
+    weight: Formula | None = None
+    """The generator weight, whose sum normalises the sample. Default: the generator file's own;
+    `genWeight` if Σw comes from `Runs/genEventSumw`; else 1."""
+    scale_factors: Formula | None = None
+    """Corrections to the weight. They are never part of Σw."""
+    cross_section: PositiveFloat | None = None
+    """In pb. Needs `luminosity`. Default: the generator file's own, if `luminosity` is set."""
+    sum_of_weights: Annotated[PositiveFloat | str, Field(union_mode="left_to_right")] | None = None
+    """Σw before any cut: a number, `Tree/branch`, `histogram[bin]` (ROOT's bin number, or a bin
+    label), or `events` for the sum over the entries. Default: `Runs/genEventSumw`."""
+    select: Formulas = []
+    """Cuts for this sample alone."""
+    rename: dict[str, str] = {}
+    """`{name in the file: name used}`, for the files that have the name."""
+    defaults: dict[str, bool | int | float] = {}
+    """`{branch: value}` for a branch that some files lack."""
+
+    @classmethod
+    def expand(cls, given: Any) -> Any:
+        if isinstance(given, Sample):
+            return given
+        if not isinstance(given, dict):
+            return {"arrays" if _in_memory(given) else "files": given}
+        if _in_memory(given.get("files")):
+            return {**given, "files": None, "arrays": given["files"]}
+        if "arrays" not in given and any(hasattr(v, "__array__") for v in given.values()):
+            return {"arrays": given}
+        return given
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if bool(self.files) + (self.generate is not None) + (self.arrays is not None) != 1:
+            raise refusal("a sample needs either 'files' or 'generate'")
+        for key in ("weight", "scale_factors", "cross_section", "sum_of_weights"):
+            if self.use == "data" and getattr(self, key) is not None:
+                raise refusal(f"collision data has unit weight, so it takes no {key}", key)
+        return self

@@ -1,0 +1,82 @@
+"""Friend ntuples: a TTree with one entry for each entry of its source."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import awkward as ak
+import uproot
+
+from hepnn.core.columns import Column, Numbers
+from hepnn.core.conversion import to_awkward
+from hepnn.core.errors import InputError, WorkflowError
+from hepnn.core.publishing import staged
+from hepnn.inference.outputs import branch_name
+from hepnn.readers.base import Source
+
+TREE = "hepnn"
+
+
+def refuse_clashes(names: Iterable[str]) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise WorkflowError(
+                f"the ntuple would have two branches called '{name}'. "
+                "Give one of them another name under 'define'"
+            )
+
+
+def file_names(sources: Sequence[Source]) -> list[str]:
+    """`<stem>.root` for each; equal stems get their tree, suffix or folders added."""
+    names = [source.stem for source in sources]
+    extras = [
+        [
+            branch_name(source.tree or ""),
+            source.name[len(source.stem) + 1 :],
+            *reversed(PurePosixPath(source.path).parent.parts),
+        ]
+        for source in sources
+    ]
+    for level in range(max(map(len, extras), default=0)):
+        groups: dict[str, list[int]] = {}
+        for position, name in enumerate(names):
+            groups.setdefault(name.lower(), []).append(position)
+        for group in groups.values():
+            parts = {i: "".join(extras[i][level : level + 1]).strip("/") for i in group}
+            if len(set(parts.values())) > 1:
+                for i, part in parts.items():
+                    names[i] = f"{names[i]}_{part}".strip("_")
+    if len({name.lower() for name in names}) < len(names):
+        name = Counter(name.lower() for name in names).most_common(1)[0][0]
+        raise InputError(f"two inputs would both be written to {name}.root; is one listed twice?")
+    return [f"{name}.root" for name in names]
+
+
+def write_tree(path: Path, tree: str, source: str, blocks: Iterable[Mapping[str, Column]]) -> int:
+    """Write the blocks as one TTree, and return its number of entries."""
+    entries = 0
+    with staged(path) as partial, uproot.recreate(partial, compression=uproot.ZSTD(1)) as file:
+        output = None
+        for block in blocks:
+            arrays = {name: _array(column) for name, column in block.items()}
+            if output is None:
+                jagged = [name for name, c in block.items() if not isinstance(c, Numbers)]
+                refuse_clashes([*arrays, *(f"n{name}" for name in jagged)])
+                types = {name: _type(array) for name, array in arrays.items()}
+                # Assigning arrays would write an RNTuple, which can't be a friend.
+                output = file.mktree(tree, types, title=f"hepnn output for {source}")
+            if size := len(next(iter(arrays.values()))):
+                output.extend(arrays)
+                entries += size
+        file["source"] = source
+    return entries
+
+
+def _array(column: Column) -> Any:
+    plain = isinstance(column, Numbers) and column.absent is None and column.kind != "U"
+    return column.data if isinstance(column, Numbers) and plain else to_awkward(column)
+
+
+def _type(array: Any) -> Any:
+    return array.type.content if isinstance(array, ak.Array) else array.dtype
