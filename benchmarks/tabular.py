@@ -1,6 +1,6 @@
 """The default dnn against XGBoost, on the same events, folds and weights.
 
-    HEPNN_TEST_DATA=../shared/data python benchmarks/tabular.py [name ...]
+HEPNN_TEST_DATA=../shared/data python benchmarks/tabular.py [name ...]
 """
 
 import os
@@ -27,7 +27,9 @@ def table(*paths):
 
 
 def higgs():
-    return [table(*(f"higgs/higgs_{x}.root:{tree}" for x in "ab")) for tree in ("sig_tree", "bkg_tree")]
+    return [
+        table(*(f"higgs/higgs_{x}.root:{tree}" for x in "ab")) for tree in ("sig_tree", "bkg_tree")
+    ]
 
 
 def cms(*names):
@@ -46,12 +48,24 @@ def madgraph():
     events = hepnn.read(
         DATA / "generators/madgraph_z_fxfx.lhe.gz",
         particles={
-            "l": {"from": "particles", "where": "status == 1 and 10 < abs(pdg_id) < 17", "sort": "pt"},
-            "j": {"from": "particles", "where": "status == 1 and (abs(pdg_id) < 6 or pdg_id == 21)", "sort": "pt"},
+            "l": {
+                "from": "particles",
+                "where": "status == 1 and 10 < abs(pdg_id) < 17",
+                "sort": "pt",
+            },
+            "j": {
+                "from": "particles",
+                "where": "status == 1 and (abs(pdg_id) < 6 or pdg_id == 21)",
+                "sort": "pt",
+            },
         },
         define={
             "gluon": "j[0].pdg_id == 21",
-            **{f"x_{n}_{c}": f"{p}.{c}" for n, p in (("a", "l[0]"), ("b", "l[1]"), ("j", "j[0]"), ("k", "j[1]")) for c in ("pt", "eta", "phi")},
+            **{
+                f"x_{n}_{c}": f"{p}.{c}"
+                for n, p in (("a", "l[0]"), ("b", "l[1]"), ("j", "j[0]"), ("k", "j[1]"))
+                for c in ("pt", "eta", "phi")
+            },
             "x_mass": "sum(l).mass",
             "x_y": "sum(l).rapidity",
         },
@@ -89,11 +103,19 @@ def boosted(x, y, fold):
         train, check = (fold != k) & ~held, (fold != k) & held
         fits = [
             xgboost.XGBClassifier(
-                n_estimators=3000, max_depth=depth, learning_rate=0.03, subsample=0.8,
-                colsample_bytree=0.8, early_stopping_rounds=50,
+                n_estimators=3000,
+                max_depth=depth,
+                learning_rate=0.03,
+                subsample=0.8,
+                colsample_bytree=0.8,
+                early_stopping_rounds=50,
             ).fit(
-                x[train], y[train], sample_weight=weight[train], eval_set=[(x[check], y[check])],
-                sample_weight_eval_set=[weight[check]], verbose=False,
+                x[train],
+                y[train],
+                sample_weight=weight[train],
+                eval_set=[(x[check], y[check])],
+                sample_weight_eval_set=[weight[check]],
+                verbose=False,
             )
             for depth in (3, 5, 7)
         ]

@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from importlib import import_module
+from typing import Any
 
 KeyPath = tuple[str | int, ...]
 
@@ -57,12 +59,15 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     return f"Known: {listed or 'none'}."
 
 
-def missing_extra(purpose: str, extra: str) -> HepnnError:
-    """The error for an optional library that isn't installed."""
-    return HepnnError(
-        f"{purpose} needs the '{extra}' extra. In hepnn's source folder, run: "
-        f'pip install --prefer-binary ".[{extra}]"'
-    )
+def import_extra(module: str, purpose: str, extra: str) -> Any:
+    """An optional library, or a refusal that gives the command to install it."""
+    try:
+        return import_module(module)
+    except ImportError:
+        raise HepnnError(
+            f"{purpose} needs {module.partition('.')[0]}. In hepnn's source folder, run: "
+            f'pip install --prefer-binary ".[{extra}]"'
+        ) from None
 
 
 @contextmanager

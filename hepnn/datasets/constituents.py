@@ -8,8 +8,6 @@ from hepnn.expressions.indexing import linked
 from hepnn.expressions.operators import numbers
 from hepnn.features.combinatorics import cross_pairs, distances, particles_in
 
-CONSTITUENT_LIMIT = 128
-
 
 def constituents_of(
     jets: Column, candidates: Lists, passing: Lists, index: Column | None, radius: float | None
@@ -18,9 +16,6 @@ def constituents_of(
     if not isinstance(jets, Lists):
         jets = Lists(np.arange(len(jets) + 1), jets)
     particles = particles_in(passing)
-    passing = passing.holding(
-        particles.extended({}, limit=particles.view.limit or CONSTITUENT_LIMIT)
-    )
     if index is None:
         partners, distance = distances(jets, passing)
         return partners.keep(distance < (radius or 0))

@@ -13,7 +13,7 @@ from hepnn.expressions.operators import numbers
 from hepnn.features.combinatorics import as_lists, particles_in
 from hepnn.features.particles import Particles
 
-DEFAULT_LIMIT = 64
+DEFAULT_LIMIT = 100
 
 
 @dataclass

@@ -13,6 +13,8 @@ from hepnn.datasets.constituents import constituents_of
 from hepnn.expressions.evaluation import Scope
 from hepnn.expressions.operators import numbers
 from hepnn.features.combinatorics import as_lists, distances, merge, particles_in
+from hepnn.features.genealogy import flat_links, parents
+from hepnn.features.jets import cluster
 from hepnn.features.particles import Particles, lazily
 from hepnn.workflow.particles import Entry, Particle
 
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
     from hepnn.datasets.scopes import EventScope
 
 SOURCE_INDEX = "source_index"
+_ANCESTRY = (("mother1", "genpartidxmother", "m1"), ("pdg_id", "pdgid", "pid"))
 IMPLAUSIBLE_PT = 7000  # GeV: no LHC collision gives more
 
 
@@ -35,7 +38,26 @@ def from_members(members: Members, scope: "EventScope") -> Column:
     components = lazily(members.components, lambda name: member(members.components[name]))
     if not isinstance(shape, Lists):
         return Particles(len(scope), components, fields)
-    return shape.holding(Particles(len(shape.content), components, fields))
+    particles = Particles(len(shape.content), components, fields)
+    return shape.holding(_with_ancestry(shape, particles))
+
+
+def _with_ancestry(lists: Lists, particles: Particles) -> Particles:
+    """Adds `mother` and `parent` where the collection has mother links and PDG ids."""
+    known = {name.lower(): name for name in particles.fields}
+    link, species = (next((known[n] for n in names if n in known), None) for names in _ANCESTRY)
+    if link is None or species is None:
+        return particles
+
+    def mothers() -> Array:
+        return flat_links(lists, numbers(particles.field(link)).floats())
+
+    def parent() -> Column:
+        return linked.take(parents(mothers(), numbers(particles.field(species)).data))
+
+    relatives = {"mother": lambda: linked.take(mothers()), "parent": parent}
+    linked = particles.extended({"pdg_id": lambda: particles.field(species), **relatives})
+    return linked
 
 
 class _Inside(Scope):
@@ -101,6 +123,13 @@ def _unfiltered(name: str, entry: Entry, scope: "EventScope") -> Column:
         ]
         column = _merged(sources, counts)
         scope.source_counts[name] = np.sum(counts, axis=0)
+        if isinstance(entry, Particle) and entry.cluster is not None:
+            inputs = as_lists(_like(column, _in_gev(particles_in(column), entry)))
+            jets = cluster(
+                inputs.keep(particles_in(inputs)["pt"] > 0), **entry.cluster.model_dump()
+            )
+            column = _numbered(jets, np.zeros(len(scope), int))
+            scope.source_counts[name] = jets.counts
     else:
         column = _merged([_spelled_out(entry, scope)], [np.zeros(len(scope), int)])
         scope.source_counts[name] = as_lists(column).counts
@@ -170,10 +199,20 @@ def _in_gev(particles: Particles, entry: Entry) -> Particles:
     return particles.extended({}, in_gev=True)
 
 
+def _real(particles: Particles, in_list: bool) -> Array:
+    """Padding is no particle: a pT that is missing or negative or, in a list, a null vector."""
+    if not particles.components:
+        return ~particles.missing()
+    real = particles["pt"] >= 0
+    if in_list and (null := particles["pt"] == 0).any():
+        real &= ~null | (particles.momentum == "full" and particles["e"] > 0)
+    return np.asarray(real)
+
+
 def _filtered(name: str, column: Column, entry: Entry, scope: "EventScope") -> Column:
     inside = _Inside(scope, name, column)
     particles = inside.particles
-    keep = ~particles.missing()
+    keep = _real(particles, isinstance(column, Lists))
     for text in entry.where:
         keep &= numbers(inside.each(text)).true()
     lists = column if isinstance(column, Lists) else Lists(np.arange(len(scope) + 1), column)

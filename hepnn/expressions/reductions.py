@@ -6,8 +6,8 @@ import numpy as np
 
 from hepnn.core.columns import Column, Lists, Numbers
 from hepnn.expressions.operators import logical_not, numbers, unknown
-from hepnn.features.combinatorics import as_lists
-from hepnn.features.particles import Particles, additive_components, lazily
+from hepnn.features.combinatorics import as_lists, summed
+from hepnn.features.particles import Particles
 
 
 def over_lists(reduction: Callable[[Lists], Column]) -> Callable[[Column], Column]:
@@ -43,9 +43,7 @@ def count(lists: Lists) -> Column:
 def total(lists: Lists) -> Column:
     content = lists.content
     if isinstance(content, Particles):
-        names = additive_components(content)
-        sums = lazily(names, lambda name: Numbers(lists.reduce(np.add, content[name], 0)))
-        return Particles(len(lists), sums)
+        return summed(lists)
     return Numbers(lists.reduce(np.add, numbers(content).floats(), 0))
 
 

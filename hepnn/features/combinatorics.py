@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hepnn.core.columns import Array, Column, Lists, offsets_of, spans
+from hepnn.core.columns import Array, Column, Lists, Numbers, offsets_of, spans
 from hepnn.core.errors import ExpressionError
 from hepnn.features.kinematics import delta_r
-from hepnn.features.particles import Particles, concatenate
+from hepnn.features.particles import Particles, additive_components, concatenate, lazily
 
 MAX_PAIRS = 100_000_000
 
@@ -55,6 +55,15 @@ def particles_in(column: Column) -> Particles:
     if not isinstance(content, Particles):
         raise ExpressionError(f"expected particles, but got {column.describe()}")
     return content
+
+
+def summed(lists: Lists) -> Particles:
+    """The sum of each list's four-vectors."""
+    content = particles_in(lists)
+    names = additive_components(content)
+    return Particles(
+        len(lists), lazily(names, lambda n: Numbers(lists.reduce(np.add, content[n], 0)))
+    )
 
 
 def distances(first: Lists, second: Lists) -> tuple[Lists, Array]:

@@ -82,20 +82,24 @@ class Reader(ABC):
 
     def identity(self) -> tuple[object, str | None]:
         """What is equal for two readers of the same events."""
-        if not self.source.is_file:
-            return self.source.path, None
+        if self.source.generator is not None:
+            return self.source.generator.model_dump_json(exclude={"events"}), None
+        if self.source.arrays is not None:
+            return id(self.source.arrays), None
         remote = "://" in self.source.path
         return self.source.path if remote else os.path.realpath(self.source.path), self.tree
 
 
-def ranges(entries: int, stop: int | None, edges: Collection[int] = ()) -> list[tuple[int, int]]:
+def ranges(
+    entries: int, stop: int | None, edges: Collection[int] = (), size: int = 0
+) -> list[tuple[int, int]]:
     """Cut [0, entries) into chunks, at the storage's own `edges` where those are near enough."""
     end = entries if stop is None else min(entries, stop)
-    cuts = [0]
+    cuts, size = [0], min(size or CHUNK_ENTRIES, CHUNK_ENTRIES)
     for edge in [*sorted(edge for edge in edges if edge < end), end]:
-        while edge - cuts[-1] > (8 if edges else 1) * CHUNK_ENTRIES:
-            cuts.append(cuts[-1] + (4 if edges else 1) * CHUNK_ENTRIES)
-        if edge - cuts[-1] >= CHUNK_ENTRIES or edge == end:
+        while edge - cuts[-1] > (8 if edges else 1) * size:
+            cuts.append(cuts[-1] + (4 if edges else 1) * size)
+        if edge - cuts[-1] >= size or edge == end:
             cuts.append(int(edge))
     return list(pairwise(cuts))
 

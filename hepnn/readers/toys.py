@@ -32,7 +32,3 @@ class ToyReader(Reader):
             branches = self.generate(np.random.default_rng([self.seed, start]), size)
             branches["event"] = np.arange(start, start + size)
             yield chunk_of(self.source, start, {n: v[: end - start] for n, v in branches.items()})
-
-    def identity(self) -> tuple[object, str | None]:
-        assert self.source.generator is not None
-        return self.source.generator.model_dump_json(exclude={"events"}), None

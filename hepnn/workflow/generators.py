@@ -1,6 +1,7 @@
 """The schema of generated samples."""
 
-from typing import Annotated, Literal, Self
+import re
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     Field,
@@ -11,7 +12,8 @@ from pydantic import (
     model_validator,
 )
 
-from hepnn.workflow.section import Name, Section, refusal
+from hepnn.workflow.particles import Clustering
+from hepnn.workflow.section import Name, Section, Texts, one_or_more, refusal
 
 
 class Generated(Section):
@@ -63,4 +65,57 @@ class Vectors(Generated):
         return self
 
 
-Generator = Annotated[Decays | Vectors, Field(discriminator="type")]
+class GeneratedJets(Clustering):
+    """Jets of the visible final particles. Gives `Jet`, and `Constituent` with the index `jet`."""
+
+    max_pt: PositiveFloat | None = None
+    """In GeV."""
+    max_eta: PositiveFloat | None = None
+    """The largest |η|."""
+    match: Annotated[list[PositiveInt], one_or_more(int)] = []
+    """PDG ids, of either sign. Keeps the jets with such a hard-process particle within `radius`,
+    and stores its id as `Jet_parton`."""
+    contained: bool = False
+    """The matched particle's visible decay products have to be within `radius` too."""
+
+
+class Pythia(Generated):
+    """Pythia 8. Gives `particles`, `weight`, `event` and the cross section."""
+
+    type: Literal["pythia"]
+    settings: Texts
+    """Pythia's own lines, such as `Top:gg2ttbar = on`, or a map of them."""
+    jets: GeneratedJets | None = None
+    """Cluster jets while generating, so that only they need storing."""
+    record: Literal["full", "final", "hard"] | None = None
+    """What `particles` holds: everything, the hard process and the final state, or the hard
+    process alone. Default: `hard` with `jets`, else `full`."""
+    smear: float = Field(0, ge=0, le=1)
+    """The relative pT resolution of the visible final particles."""
+    smear_angle: float = Field(0, ge=0, le=1)
+    """Their resolution in η and in φ."""
+
+    @classmethod
+    def expand(cls, given: Any) -> Any:
+        lines = given.get("settings") if isinstance(given, dict) else None
+        if isinstance(lines, dict):
+            return {**given, "settings": [f"{key} = {value}" for key, value in lines.items()]}
+        if isinstance(lines, str):
+            return {**given, "settings": [line for line in lines.splitlines() if line.strip()]}
+        return given
+
+    @model_validator(mode="after")
+    def _plain_settings(self) -> Self:
+        for position, line in enumerate(self.settings):
+            if not re.fullmatch(r"\s*\w+(:+\w+)+ *[= ][^\n\r]+", line):
+                raise refusal(
+                    f"'{line}' isn't of the form Group:name = value", "settings", position
+                )
+            # These would load a library that the workflow names, or undo the seeding.
+            if re.search(r"plugin|lhapdf|^\s*random:", line, re.IGNORECASE):
+                message = "plugins, LHAPDF and Random settings are refused; use 'seed' for the last"
+                raise refusal(message, "settings", position)
+        return self
+
+
+Generator = Annotated[Decays | Vectors | Pythia, Field(discriminator="type")]

@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, model_v
 from hepnn.expressions.parsing import quoted
 from hepnn.workflow.section import Formula, Formulas, Section, Texts, choice, refusal
 
+Algorithm = Literal["antikt", "kt", "cambridge"]
 Units = Literal["GeV", "MeV"]
 COMPONENTS = ("pt", "eta", "phi", "px", "py", "pz", "mass", "e")
 _MOMENTA = ({"pt", "eta", "phi"}, {"px", "py", "pz"}, {"pt", "phi"}, {"px", "py"})
@@ -17,6 +18,17 @@ def _named(attributes: Any) -> Any:
         return attributes
     names = attributes if isinstance(attributes, list | tuple) else [attributes]
     return {str(name).strip("`"): quoted(str(name).strip("`")) for name in names}
+
+
+class Clustering(Section):
+    """A jet definition."""
+
+    algorithm: Annotated[Algorithm, choice(Algorithm)] = "antikt"
+    """FastJet's algorithm."""
+    radius: float = Field(0.4, gt=0, le=10)
+    """The radius parameter."""
+    min_pt: float = Field(20, ge=0)
+    """In GeV."""
 
 
 class Entry(Section):
@@ -55,8 +67,8 @@ class Entry(Section):
     sort: Formula | None = None
     """Sorts by this, highest first. Default: the file's order."""
     max: PositiveInt | None = None
-    """The network sees the first N (the hardest N of an unsorted list). Default: 64, or 128 for
-    constituents. Cuts and `count` see all."""
+    """The network sees the first N (the hardest N of an unsorted list). Default: 100.
+    Cuts and `count` see all."""
 
     @classmethod
     def expand(cls, given: Any) -> Any:
@@ -102,3 +114,12 @@ class Particle(Entry):
 
     constituents: Constituents | None = None
     """For jets: where their constituents are."""
+    cluster: Clustering | None = None
+    """Makes jets, with `constituents`, of the particles that `from` names. The other keys then
+    apply to the jets."""
+
+    @model_validator(mode="after")
+    def _one_origin(self) -> Self:
+        if self.cluster and (self.constituents or not self.source or self.mass or self.units):
+            raise refusal("'cluster' needs 'from', and takes no 'constituents', 'mass' or 'units'")
+        return self

@@ -5,9 +5,9 @@ from typing import get_args
 
 from pydantic import BaseModel
 
-from hepnn.workflow.generators import Generator
+from hepnn.workflow.generators import GeneratedJets, Generator
 from hepnn.workflow.learning import Model, Split, Train
-from hepnn.workflow.particles import Constituents, Entry, Particle
+from hepnn.workflow.particles import Clustering, Constituents, Entry, Particle
 from hepnn.workflow.samples import Sample
 from hepnn.workflow.schema import Report, Workflow
 
@@ -17,9 +17,9 @@ _INTRODUCTION = """\
 A workflow is a YAML 1.2 file. This page is the output of `hepnn schema --markdown`; `hepnn schema`
 prints a JSON Schema for editors. Where a key takes a list, a single value will do.
 
-Tags (`!x`) and repeated keys are refused. Quote a value that starts with `!`, `*` or a backtick, and
-write a list of expressions one item per line if they hold brackets or commas. A file may have at
-most 1 MB, 20 levels and 100,000 values with its aliases expanded."""
+Tags (`!x`) and repeated keys are refused. Quote a value that starts with `!`, `*` or a backtick,
+and write a list of expressions one item per line if they hold brackets or commas. A file may have
+at most 1 MB, 20 levels and 100,000 values with its aliases expanded."""
 
 
 def reference_page() -> str:
@@ -30,8 +30,10 @@ def reference_page() -> str:
             f"`generate`, type `{kind.__name__.lower()}`": kind
             for kind in get_args(get_args(Generator)[0])
         },
+        "`generate.jets`": GeneratedJets,
         "`particles.<name>`": Particle,
         "`particles.<name>.constituents`": Constituents,
+        "`particles.<name>.cluster`": Clustering,
         "`model`": Model,
         "`train`": Train,
         "`split`": Split,

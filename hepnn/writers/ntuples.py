@@ -67,10 +67,18 @@ def write_tree(path: Path, tree: str, source: str, blocks: Iterable[Mapping[str,
                 # Assigning arrays would write an RNTuple, which can't be a friend.
                 output = file.mktree(tree, types, title=f"hepnn output for {source}")
             if size := len(next(iter(arrays.values()))):
+                _refuse_narrowing(arrays, types, source)
                 output.extend(arrays)
                 entries += size
         file["source"] = source
     return entries
+
+
+def _refuse_narrowing(arrays: Mapping[str, Any], types: Mapping[str, Any], source: str) -> None:
+    for name, array in arrays.items():
+        if "float" in str(_type(array)) and "float" not in str(types[name]):
+            message = f"'{name}' starts with whole numbers and goes on with others; keep it as {name} * 1.0 through 'define'"
+            raise InputError(message, file=source)
 
 
 def _array(column: Column) -> Any:

@@ -1,0 +1,58 @@
+"""Parquet files, a column of some row groups at a time."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import awkward as ak
+
+from hepnn.core.chunk import Chunk
+from hepnn.core.columns import Column
+from hepnn.core.conversion import leaf_paths, to_column
+from hepnn.core.errors import import_extra
+from hepnn.readers import base
+from hepnn.readers.base import Reader, Source, reading
+from hepnn.readers.streams import open_bytes
+
+
+class ParquetReader(Reader):
+    def __init__(self, source: Source) -> None:
+        super().__init__(source)
+        self.parquet = import_extra("pyarrow.parquet", "Reading Parquet", "tables")
+        with reading(source, "the file as Parquet"), open_bytes(source.path) as stream:
+            file = self.parquet.ParquetFile(stream)
+            self.metadata, self.entries = file.metadata, file.metadata.num_rows
+            form = ak.from_arrow_schema(file.schema_arrow)
+            self.leaves = {".".join(path): path for path in leaf_paths(form) if path}
+            self.stored = {column.path for column in file.schema}
+
+    def chunks(self, stop: int | None = None) -> Iterator[Chunk]:
+        end = min(self.entries or 0, self.metadata.num_rows if stop is None else stop)
+        start, size, groups = 0, 0, []
+        for group in range(max(self.metadata.num_row_groups, 1)):
+            if end:
+                groups.append(group)
+                size = min(size + self.metadata.row_group(group).num_rows, end - start)
+            if size >= base.CHUNK_ENTRIES or start + size == end:
+                read = partial(self._read, groups, size)
+                yield Chunk(str(self.source), start, start + size, self.leaves, read)
+                start, size, groups = start + size, 0, []
+                if start == end:
+                    return
+
+    def _read(self, groups: list[int], size: int, name: str) -> Column:
+        path = self.leaves[name]
+        # Inside a list, Parquet puts two levels of its own into a column's path.
+        exact = [
+            c
+            for c in self.stored
+            if c.replace(".list.element", "").replace(".list.item", "") == name
+        ]
+        with reading(self.source, f"the column '{name}'"), open_bytes(self.source.path) as stream:
+            file = self.parquet.ParquetFile(
+                stream, metadata=self.metadata, page_checksum_verification=True
+            )
+            try:
+                table = file.read_row_groups(groups, exact or [path[0]], use_threads=False)
+            except (ValueError, TypeError, OSError):  # awkward's own record types load only whole
+                table = file.read_row_groups(groups, [path[0]], use_threads=False)
+            return to_column(ak.from_arrow(table)[path][:size])
