@@ -54,5 +54,7 @@ def join_inputs(parts: Sequence[Inputs]) -> Inputs:
             counts = np.concatenate([piece.counts for piece in lists])
             joined[name] = Ragged(np.concatenate([p.values for p in lists]), offsets_of(counts))
         else:
-            joined[name] = np.concatenate([p for p in pieces if isinstance(p, np.ndarray)])
+            dense = [piece for piece in pieces if isinstance(piece, np.ndarray)]
+            # With no row, an image has no size.
+            joined[name] = np.concatenate([piece for piece in dense if len(piece)] or dense[:1])
     return joined

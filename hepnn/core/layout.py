@@ -26,11 +26,23 @@ class Group:
 
 
 @dataclass(frozen=True)
+class Image:
+    """One input that is a grid of numbers: a tensor of [rows, height, width]."""
+
+    name: str
+    height: int
+    width: int
+
+
+@dataclass(frozen=True)
 class Layout:
     """The names of the numbers, in the order of their matrix, and the groups."""
 
     numbers: tuple[str, ...] = ()
     groups: tuple[Group, ...] = ()
+    images: tuple[Image, ...] = ()
+    vectors: tuple[int, ...] = ()
+    """The outputs that are a target particle's px. Its py follows."""
     gaps: tuple[str, ...] = ()
     """The numbers and groups in which something was missing when the network was trained."""
 

@@ -8,7 +8,7 @@ import numpy as np
 from hepnn.core.columns import Array, Column, Lists, Numbers, innermost
 from hepnn.core.errors import ExpressionError
 from hepnn.core.inputs import Inputs, Ragged
-from hepnn.core.layout import FEATURES, Group, Layout
+from hepnn.core.layout import FEATURES, Group, Image, Layout
 from hepnn.expressions.operators import numbers
 from hepnn.features.combinatorics import as_lists, particles_in
 from hepnn.features.particles import Particles
@@ -24,10 +24,29 @@ class Packed:
     """For each list, the rows in which it was longer than the network sees."""
 
 
+def _is_image(column: Column) -> bool:
+    grid = (
+        isinstance(column, Lists) and isinstance(column.content, Lists) and column.content.content
+    )
+    return isinstance(grid, Numbers)
+
+
+def _pixels(name: str, column: Column) -> Array:
+    assert isinstance(column, Lists)
+    assert isinstance(column.content, Lists)
+    shape = [int(lists.counts.max(initial=0)) for lists in (column, column.content)]
+    values = numbers(column.content.content).floats()
+    if len(values) != len(column) * shape[0] * shape[1]:
+        raise ExpressionError(f"'{name}' is a list of lists of varying length, so it is no image")
+    return values.astype(np.float32).reshape(len(column), *shape)
+
+
 def check_input(text: str, column: Column) -> None:
-    """Refuse what is no number, particle or list of particles."""
+    """Refuse what is no number, particle, list of particles or image."""
     if isinstance(column, Numbers):
         column.floats()
+    elif _is_image(column):
+        _pixels(text, column)
     elif isinstance(innermost(column), Numbers):
         raise ExpressionError(
             f"'{text}' is {column.describe()}. Pick one with [0], reduce it with sum, min or max, "
@@ -53,6 +72,12 @@ def unfolded(columns: Mapping[str, Column], nested: bool) -> dict[str, Column]:
     for name, column in columns.items():
         if isinstance(column, Numbers):
             flat[name] = Numbers(column.floats())
+        elif _is_image(column):
+            pixels = _pixels(name, column)
+            if nested:
+                flat[name] = Lists(
+                    np.arange(len(pixels) + 1) * pixels[:1].size, Numbers(pixels.ravel())
+                )
         elif isinstance(column, Lists) and not nested:
             flat[f"count({name})"] = Numbers(column.counts.astype(np.float64))
         else:
@@ -79,13 +104,17 @@ def pack(columns: Mapping[str, Column], rows: int, trained: Layout | None = None
     """`trained` is the layout of an existing network, whose list sizes then apply."""
     scalars = {name: column for name, column in columns.items() if isinstance(column, Numbers)}
     matrix = np.empty((rows, len(scalars)), np.float32)
-    for position, column in enumerate(scalars.values()):
-        matrix[:, position] = column.data if column.absent is None else column.floats()
+    for position, number in enumerate(scalars.values()):
+        matrix[:, position] = number.data if number.absent is None else number.floats()
     sizes = {group.name: group.size for group in trained.groups} if trained else {}
     inputs: Inputs = {FEATURES: matrix}
-    groups, truncated = [], {}
+    groups, images, truncated = [], [], {}
     for name, column in columns.items():
         if name in scalars:
+            continue
+        if _is_image(column):
+            pixels = inputs[name] = _pixels(name, column)
+            images += [Image(name, *pixels.shape[1:])] if rows else []
             continue
         whole = as_lists(column)
         limit = sizes.get(name) or particles_in(whole).view.limit or DEFAULT_LIMIT
@@ -101,7 +130,7 @@ def pack(columns: Mapping[str, Column], rows: int, trained: Layout | None = None
         groups.append(group)
         inputs[name] = Ragged(values, lists.offsets)
         truncated[name] = int(np.count_nonzero(whole.counts > limit))
-    return Packed(Layout(tuple(scalars), tuple(groups)), inputs, truncated)
+    return Packed(Layout(tuple(scalars), tuple(groups), tuple(images)), inputs, truncated)
 
 
 def gaps(packed: Packed, rows: Array) -> dict[str, int]:
@@ -112,7 +141,9 @@ def gaps(packed: Packed, rows: Array) -> dict[str, int]:
     for name, array in packed.inputs.items():
         if isinstance(array, Ragged):
             lists = Lists(array.offsets, Numbers(array.values[:, 0]))
-            holes = lists.reduce(np.logical_or, np.isnan(array.values).any(axis=1), True)
+            holes = lists.reduce(
+                np.logical_or, np.asarray(np.isnan(array.values).any(axis=1)), True
+            )
             counts[name] = holes[rows].sum()
     return {name: int(count) for name, count in counts.items() if count}
 
@@ -123,9 +154,9 @@ def first_infinite(packed: Packed) -> tuple[str, int] | None:
     for name, array in packed.inputs.items():
         infinite = np.isinf(array.values if isinstance(array, Ragged) else array)
         if infinite.any():
-            row, channel = np.argwhere(infinite)[0]
+            row, channel = np.argwhere(infinite)[0][:2]
             if not isinstance(array, Ragged):
-                return packed.layout.numbers[channel], int(row)
+                return packed.layout.numbers[channel] if name == FEATURES else name, int(row)
             owner = np.searchsorted(array.offsets, row, side="right") - 1
             return f"{name}.{groups[name].channels[channel]}", int(owner)
     return None

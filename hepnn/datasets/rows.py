@@ -75,5 +75,9 @@ def common_layout(layouts: Sequence[Layout]) -> Layout:
                 f"the input {', '.join(names)} isn't of the same kind in all files: a number, "
                 "one particle or a list, with or without a longitudinal momentum"
             )
+    images = {layout.images for layout in layouts} - {()}
+    if len(images) > 1:
+        raise InputError(f"the images differ in size: {sorted(map(str, images))[:2]}")
     groups = zip(*(layout.groups for layout in layouts), strict=True)
-    return replace(layouts[0], groups=tuple(max(same, key=lambda g: g.size) for same in groups))
+    longest = tuple(max(same, key=lambda group: group.size) for same in groups)
+    return replace(layouts[0], groups=longest, images=max(images, default=()))

@@ -150,6 +150,7 @@ def _truth(workflow: Workflow, name: str) -> Truth:
     truth = replace(truth, spectators=tuple(workflow.spectators))
     if sample.use in ("predict", "data"):
         return truth
+    truth = replace(truth, balanced=tuple(workflow.train.reweight))
     if workflow.classes:
         return replace(truth, classes={key: workflow.classes[key] for key in workflow.labels})
     if workflow.targets:

@@ -7,8 +7,10 @@ from functools import partial, reduce
 import numpy as np
 
 from hepnn.core.columns import Column, Lists, Numbers, elementwise, repeated
+from hepnn.core.errors import ExpressionError
 from hepnn.core.registry import Registry
 from hepnn.expressions import particle_functions, reductions
+from hepnn.expressions.indexing import lists_of, whole_number
 from hepnn.expressions.operators import binary, numbers, numeric
 from hepnn.features.particles import concatenate
 
@@ -51,6 +53,17 @@ def is_missing(value: Column) -> Column:
 
 def default(value: Column, fallback: Column) -> Column:
     return where(is_missing(value), fallback, value)
+
+
+def image(pixels: Column, height: Column, width: Column) -> Column:
+    lists = lists_of(pixels)
+    rows, columns = whole_number(numbers(height)), whole_number(numbers(width))
+    if min(rows, columns) < 1 or (lists.counts != rows * columns).any():
+        raise ExpressionError(
+            f"an image of {rows} by {columns} needs that many numbers in each event"
+        )
+    grid = Lists(np.arange(len(lists) * rows + 1) * columns, lists.content)
+    return Lists(np.arange(len(lists) + 1) * rows, grid)
 
 
 _MATHEMATICS: dict[str, Function] = {
@@ -96,6 +109,7 @@ FUNCTIONS: Registry[Function] = Registry(
         "where": where,
         "default": default,
         "is_missing": is_missing,
+        "image": image,
         "count": reductions.count,
         "len": reductions.length,
         "sum": reductions.total,

@@ -19,7 +19,7 @@ def select(column: Column, index: Column) -> Column:
     if values.kind == "b":
         return _masked(lists, index)
     if values.constant:
-        return lists.at(_position(values))
+        return lists.at(whole_number(values))
     rows = Numbers(np.arange(len(lists)))
     return elementwise(lambda row, i: linked(lists, numbers(row).data, numbers(i)), rows, index)
 
@@ -46,12 +46,12 @@ def sliced(column: Column, start: Column | None, stop: Column | None) -> Column:
     keep = np.ones(len(lists.content), bool)
     for bound, test in ((start, np.greater_equal), (stop, np.less)):
         if bound is not None:
-            limit = _position(numbers(bound))
+            limit = whole_number(numbers(bound))
             keep &= test(lists.positions, limit if limit >= 0 else lists.counts[lists.rows] + limit)
     return lists.keep(keep)
 
 
-def _position(value: Numbers) -> int:
+def whole_number(value: Numbers) -> int:
     if not value.constant or value.kind not in "iu":
-        raise ExpressionError("an index or a slice's limit must be a whole number")
+        raise ExpressionError("an index, a slice's limit or a size must be a whole number")
     return int(np.clip(value.data, -(2**31), 2**31))

@@ -9,6 +9,7 @@ from hepnn.core.progress import SILENT, Progress
 from hepnn.datasets.rows import common_layout
 from hepnn.datasets.survey import Survey, survey
 from hepnn.inference.outputs import branch_name, output_names
+from hepnn.jobs.fitting import chosen_model
 from hepnn.jobs.metrics import Metrics, as_json, cutflow_lines
 from hepnn.models.catalogue import resolve_model
 from hepnn.training.devices import choose_device
@@ -38,7 +39,9 @@ def survey_for_training(workflow: Workflow, progress: Progress = SILENT) -> Surv
     if first:
         layout = common_layout([rows.packed.layout for rows in first])
         with at("model", "type"):
-            resolve_model(workflow.model.model_dump(exclude_none=True), layout, 1, bool(targets))
+            resolve_model(
+                chosen_model(workflow).model_dump(exclude_none=True), layout, 1, bool(targets)
+            )
     return found
 
 

@@ -71,6 +71,10 @@ class Outcome:
         values = dict(
             zip(packed.layout.numbers, np.asarray(packed.inputs[FEATURES]).T, strict=True)
         )
+        for image in packed.layout.images:
+            values[f"sum({image.name})"] = np.nansum(
+                np.asarray(packed.inputs[image.name]), axis=(1, 2)
+            )
         for group in packed.layout.groups:
             lists = packed.inputs[group.name]
             assert isinstance(lists, Ragged)

@@ -5,31 +5,28 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from hepnn import __version__
-from hepnn.core.columns import Lists, Numbers, innermost
+from hepnn.core.columns import Numbers
 from hepnn.core.progress import SILENT, Progress
-from hepnn.datasets.dataset import Dataset, read_dataset
-from hepnn.datasets.packing import gaps
-from hepnn.datasets.splitting import Splits, split
+from hepnn.datasets.dataset import read_dataset
+from hepnn.datasets.splitting import split
 from hepnn.inference.predictor import Predictor
 from hepnn.jobs.check import input_paths, survey_for_training
 from hepnn.jobs.findings import findings
+from hepnn.jobs.fitting import fit
 from hepnn.jobs.folder import refuse_loss, run_folder
 from hepnn.jobs.metrics import Metrics, as_json, measure
 from hepnn.jobs.outcome import Outcome
 from hepnn.jobs.reporting import write_report
-from hepnn.store.model import Description, SampleRecord, SavedModel, output_count
-from hepnn.training.examples import Examples, training_weights
-from hepnn.training.folds import Trained, train_folds
 from hepnn.workflow.learning import Model
 from hepnn.workflow.loading import WorkflowLike, load_workflow, save_workflow
-from hepnn.workflow.schema import Selection, Workflow
+from hepnn.workflow.schema import Workflow
 from hepnn.writers.ntuples import TREE, file_names, write_tree
 
 
@@ -66,7 +63,7 @@ def train(
                 dataset = read_dataset(settings, found, progress)
                 splits = split(dataset)
             with _timed(timing, "training"):
-                trained, predictor = _fit(dataset, splits, progress)
+                trained, predictor = fit(dataset, splits, progress)
             progress.start("Evaluating and writing", None)
             with _timed(timing, "evaluation"):
                 scores = predictor.scores(dataset.packed.inputs, splits.fold)
@@ -95,53 +92,6 @@ def _timed(timing: dict[str, float], name: str) -> Iterator[None]:
     start = time.perf_counter()
     yield
     timing[name] = time.perf_counter() - start
-
-
-def _fit(dataset: Dataset, splits: Splits, progress: Progress) -> tuple[Trained, Predictor]:
-    workflow, packed = dataset.workflow, dataset.packed
-    layout = replace(
-        packed.layout, gaps=tuple(gaps(packed, np.flatnonzero(dataset.used_for("train"))))
-    )
-    truth = dataset.matrix("targets") if workflow.targets else dataset.label
-    folds = []
-    for training, validation in splits.parts:
-        weight = training_weights(
-            dataset.weight, dataset.label, training, workflow.train.negative_weights
-        )
-        folds.append(Examples(packed.inputs, truth, weight, training, validation))
-    targets = list(dataset.target_names)
-    outputs = output_count(workflow.labels, targets)
-    trained = train_folds(folds, layout, outputs, workflow.model, workflow.train, progress)
-    kept = {}
-    for name, column in dataset.filled[0].kept.items():
-        values = innermost(column)
-        assert isinstance(values, Numbers)
-        kept[name] = (
-            values.data.dtype.str if values.absent is None else "<f8",
-            isinstance(column, Lists),
-        )
-    description = Description(
-        hepnn=__version__,
-        selection=Selection.model_construct(
-            **{key: getattr(workflow, key) for key in Selection.model_fields}
-        ),
-        layout=layout,
-        model=trained.model,
-        labels=workflow.labels,
-        targets=targets,
-        folds=splits.folds,
-        identity=dataset.identity,
-        samples=[
-            SampleRecord(
-                trained_on=sample.use == "train",
-                files=[str(source) for source in found.sources if source.is_file],
-                **sample.model_dump(include={"tree", "columns", "rename", "defaults"}),
-            )
-            for sample, found in zip(workflow.samples.values(), dataset.survey.samples, strict=True)
-        ],
-        kept=kept,
-    )
-    return trained, Predictor(SavedModel(description, trained.scorers))
 
 
 def _resolved(workflow: Workflow, outcome: Outcome) -> Workflow:

@@ -1,7 +1,22 @@
 """Networks as plain torch modules, with their preprocessing inside."""
 
-from hepnn.core.layout import Group, Layout
+from hepnn.core.layout import Group, Image, Layout
 from hepnn.models.base import Network, Recipe
+from hepnn.models.cnn import CNN
 from hepnn.models.dnn import DNN
+from hepnn.models.interaction import Interaction
+from hepnn.models.lstm import LSTM
+from hepnn.models.siamese import Siamese
 
-__all__ = ["DNN", "Group", "Layout", "Network", "Recipe"]
+__all__ = [
+    "CNN",
+    "DNN",
+    "LSTM",
+    "Group",
+    "Image",
+    "Interaction",
+    "Layout",
+    "Network",
+    "Recipe",
+    "Siamese",
+]

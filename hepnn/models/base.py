@@ -33,11 +33,21 @@ class Recipe:
     """The decay of the running average of the weights, which is what gets validated and kept."""
 
 
+class Calibrated(nn.Module):
+    """A part of a network that takes its scaling from a whole batch."""
+
+    def calibrate(self, batch: Batch) -> None:
+        raise NotImplementedError
+
+
 class Network(nn.Module):
     """Maps a batch to [rows, outputs]: logits, or standardised targets.
 
     A subclass takes `layout`, `outputs` and then its workflow keys as keyword arguments.
     """
+
+    turns_vectors = False
+    """Whether px and py of a target particle rotate with the inputs, and so need one scale."""
 
     def __init__(self, layout: Layout, outputs: int) -> None:
         super().__init__()
@@ -56,7 +66,10 @@ class Network(nn.Module):
         return Recipe(max(int(4 * rows**0.5), 6 * rows // batch_size), batch_size, 1e-2, 0.1)
 
     def calibrate(self, batch: Batch) -> None:
-        """Fit the input scaling to training events."""
+        """Fit the input scaling to training events: by default, that of the parts that ask."""
+        for module in self.modules():
+            if isinstance(module, Calibrated):
+                module.calibrate(batch)
 
     def opinions(self, batch: Batch) -> Tensor:
         """[members, rows, outputs]. Each member of an ensemble is trained on its own loss."""

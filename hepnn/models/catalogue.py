@@ -14,6 +14,10 @@ MODELS: Registry[type[Network]] = Registry(
     "hepnn.models",
     {
         "dnn": "hepnn.models.dnn:DNN",
+        "siamese": "hepnn.models.siamese:Siamese",
+        "interaction": "hepnn.models.interaction:Interaction",
+        "lstm": "hepnn.models.lstm:LSTM",
+        "cnn": "hepnn.models.cnn:CNN",
     },
 )
 
@@ -23,7 +27,7 @@ def resolve_model(
 ) -> dict[str, Any]:
     """The workflow's `model` with its type and every default."""
     options = dict(given)
-    name = options.pop("type", None) or "dnn"
+    name = options.pop("type", None) or _default_type(layout, options)
     network = MODELS[name.lower() if name.lower() in MODELS else name]
     keys = {
         key: parameter.default
@@ -38,6 +42,15 @@ def resolve_model(
     chosen = keys | suited | options | dropped
     kept = {key: value for key, value in chosen.items() if value is not None}
     return {"type": name.lower() if name.lower() in MODELS else name, **kept}
+
+
+def _default_type(layout: Layout, options: Mapping[str, Any]) -> str:
+    if layout.images:
+        return "cnn"
+    if any(group.momentum == "none" and group.is_list for group in layout.groups):
+        return "lstm"
+    structured = layout.particles > 1 or any(group.is_list for group in layout.groups)
+    return "interaction" if structured and "features" not in options else "dnn"
 
 
 def build_network(model: Mapping[str, Any], layout: Layout, outputs: int) -> Network:

@@ -9,10 +9,13 @@ from torch import Tensor, nn
 
 from hepnn.core.errors import WorkflowError
 from hepnn.core.layout import Layout
-from hepnn.models.base import ACTIVATIONS, Batch, Network, Recipe
+from hepnn.models.base import ACTIVATIONS, Batch, Calibrated, Network, Recipe
+from hepnn.models.context import Context
 from hepnn.models.flattening import Flatten
 from hepnn.models.layers import Head, MemberLinear, full_precision
-from hepnn.models.scaling import QuantileEmbedding, Standardise
+from hepnn.models.scaling import QuantileEmbedding
+
+MOST_EMBEDDED = 400
 
 
 class DNN(Network):
@@ -24,7 +27,7 @@ class DNN(Network):
         outputs: int,
         *,
         hidden: Sequence[int] | None = None,
-        width: int | None = None,
+        nodes: int | None = None,
         depth: int | None = None,
         members: int | None = None,
         activation: str = "relu",
@@ -32,53 +35,51 @@ class DNN(Network):
         features: str = "auto",
     ) -> None:
         super().__init__(layout, outputs)
-        self.flatten = Flatten(layout, features)
-        self.body: _Plain | _Ensemble
+        self.body: nn.Module
         if hidden is None:
-            widths = [width or 64] * (depth or 2)
+            widths = [nodes or 64] * (depth or 2)
             self.body = _Ensemble(
-                self.flatten.width, widths, outputs, members or 8, activation, dropout
+                Flatten(layout, features), widths, outputs, members or 8, activation, dropout
             )
-        elif width or depth or members:
-            raise WorkflowError("'hidden' is the whole stack; drop 'width', 'depth' and 'members'")
+        elif nodes or depth or members:
+            raise WorkflowError("'hidden' is the whole stack; drop 'nodes', 'depth' and 'members'")
         else:
-            self.body = _Plain(self.flatten, hidden, outputs, activation, dropout)
+            inputs = Context(layout, features=features, robust=False)
+            self.body = nn.Sequential(
+                inputs, Head([inputs.width, *hidden], outputs, activation, dropout)
+            )
 
     @classmethod
     def suited(cls, layout: Layout, rows: int, regression: bool, given: Any) -> dict[str, Any]:
         if "hidden" in given:
             return {}
-        if regression and "members" not in given:
-            # Precision comes from smooth functions, which the ensemble's embedding doesn't give.
-            hidden = [given.get("width", 128)] * given.get("depth", 3)
-            return {"hidden": hidden, "width": None, "depth": None, "activation": "silu"}
+        columns = Flatten(layout, given.get("features", "auto")).width
+        # Precision needs smooth functions, and thousands of columns are too many to embed.
+        if (regression or columns > MOST_EMBEDDED) and "members" not in given:
+            hidden = [given.get("nodes", 128)] * given.get("depth", 3)
+            return {"hidden": hidden, "nodes": None, "depth": None, "activation": "silu"}
+        if rows > 1_000_000:
+            return {"nodes": 256, "depth": 3, "members": 2}
         if rows > 150_000:
-            return {
-                "width": 128 if rows < 1_000_000 else 256,
-                "depth": 3,
-                "members": 4 if rows < 1_000_000 else 2,
-            }
-        return {"width": 64, "depth": 2 if rows < 10_000 else 3, "members": 8}
+            return {"nodes": 128, "depth": 3, "members": 4}
+        return {"nodes": 64, "depth": 2 if rows < 10_000 else 3, "members": 8}
 
     def recipe(self, rows: int, regression: bool) -> Recipe:
         recipe = super().recipe(rows, regression)
-        if isinstance(self.body, _Plain) or regression:
+        if regression or not isinstance(self.body, _Ensemble):
             return recipe
         steps = max(int(3.3 * rows**0.5), 6 * rows // recipe.batch_size)
         return replace(recipe, steps=steps, learning_rate=2e-2 * min(1, (50_000 / rows) ** 0.3))
 
-    def calibrate(self, batch: Batch) -> None:
-        self.body.scaling.calibrate(self.flatten(batch))
-
     def opinions(self, batch: Batch) -> Tensor:
-        result: Tensor = self.body(self.flatten(batch))
-        return result
+        result: Tensor = self.body(batch)
+        return result if isinstance(self.body, _Ensemble) else result[None]
 
     def forward(self, batch: Batch) -> Tensor:
         return self.opinions(batch).mean(0)
 
     def penalty(self, rows: int) -> Tensor | float:
-        if isinstance(self.body, _Plain):
+        if not isinstance(self.body, _Ensemble):
             return 0.0
         # A lasso on the gates switches off the inputs that only carry noise.
         return torch.mul(self.body.gates.abs().sum(1).mean(), 0.08 / rows**0.5)
@@ -87,31 +88,12 @@ class DNN(Network):
         return {"body.gates": (3.0, 0.0), "body.scaling.curves": (2.0, 5.0)}.get(name, (1.0, 1.0))
 
 
-class _Plain(nn.Module):
-    def __init__(
-        self, flatten: Flatten, hidden: Sequence[int], outputs: int, activation: str, dropout: float
-    ) -> None:
-        super().__init__()
-        self.flagged = flatten.flagged
-        self.scaling = Standardise(flatten.width)
-        self.layers = Head(
-            [flatten.width + len(self.flagged), *hidden], outputs, activation, dropout
-        )
-
-    def forward(self, x: Tensor) -> Tensor:
-        scaled = self.scaling(x)
-        if self.flagged:
-            scaled = torch.cat([scaled, x[:, self.flagged].isnan().to(x.dtype)], 1)
-        result: Tensor = self.layers(scaled)[None]
-        return result
-
-
-class _Ensemble(nn.Module):
+class _Ensemble(Calibrated):
     """Small networks on one embedding. Each scales every input by a gate of its own."""
 
     def __init__(
         self,
-        features: int,
+        flatten: Flatten,
         widths: Sequence[int],
         outputs: int,
         members: int,
@@ -119,6 +101,7 @@ class _Ensemble(nn.Module):
         dropout: float,
     ) -> None:
         super().__init__()
+        self.flatten, features = flatten, flatten.width
         self.scaling = QuantileEmbedding(features)
         self.gates = nn.Parameter(torch.ones(members, features, 1))
         self.first = MemberLinear(members, features * self.scaling.channels, widths[0])
@@ -126,7 +109,11 @@ class _Ensemble(nn.Module):
         self.output = MemberLinear(members, widths[-1], outputs)
         self.activation = nn.Sequential(ACTIVATIONS[activation](), nn.Dropout(dropout))
 
-    def forward(self, x: Tensor) -> Tensor:
+    def calibrate(self, batch: Batch) -> None:
+        self.scaling.calibrate(self.flatten(batch))
+
+    def forward(self, batch: Batch) -> Tensor:
+        x = self.flatten(batch)
         with full_precision(x):
             embedded = self.scaling(x).flatten(1)
         gated = self.first.weight * self.gates.repeat_interleave(self.scaling.channels, 1)

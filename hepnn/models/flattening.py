@@ -3,7 +3,6 @@
 import torch
 from torch import Tensor, nn
 
-from hepnn.core.errors import WorkflowError
 from hepnn.core.layout import FEATURES, Group, Layout
 from hepnn.models.base import Batch
 from hepnn.models.invariants import Polar, around_axis, pair_mass, resized, wrapped
@@ -36,7 +35,7 @@ def feature_count(group: Group, features: str) -> int:
 
 
 class Flatten(nn.Module):
-    """The numbers, then each particle slot's features, then pair invariants. Missing stays NaN."""
+    """The numbers, then each particle slot's features, pair invariants and pixels. NaN stays."""
 
     def __init__(self, layout: Layout, features: str) -> None:
         super().__init__()
@@ -56,11 +55,10 @@ class Flatten(nn.Module):
                 slots += [(position, len(slots) + position) for position in range(group.size)]
         self.paired = [slot for _, slot in sorted(slots)[:PAIRED]] if features == "auto" else []
         self.width += 3 * (len(self.paired) * (len(self.paired) - 1) // 2)
-        if not self.width:
-            raise WorkflowError("this network has no inputs")
+        self.width += sum(image.height * image.width for image in layout.images)
 
     def forward(self, batch: Batch) -> Tensor:
-        if not self.layout.groups:
+        if not self.layout.groups and not self.layout.images:
             return batch[FEATURES]
         columns = [batch[FEATURES]] if self.layout.numbers else []
         momenta = []
@@ -77,4 +75,5 @@ class Flatten(nn.Module):
                 wrapped(a.phi - b.phi).abs(),
                 (a.eta - b.eta).abs(),
             ]
+        columns += [batch[image.name].flatten(1) for image in self.layout.images]
         return torch.cat(columns, 1)

@@ -55,3 +55,14 @@ def resized(particles: Tensor, size: int) -> Tensor:
     return functional.pad(
         particles[:, :size], (0, 0, 0, max(size - particles.shape[1], 0)), value=math.nan
     )
+
+
+class Cloud(NamedTuple):
+    """All four-vectors of a batch as [rows, particles], with zeros for padding."""
+
+    polar: Polar
+    mask: Tensor
+    visible: Tensor
+    """Where η is known."""
+    rapidity: Tensor
+    """Of the sum of the visible ones, as [rows, 1]."""

@@ -57,7 +57,8 @@ class Trainer:
         self.optimiser = Optimiser(self.network, recipe)
         self.batches = self._batches()
         self.steps_per_epoch = math.ceil(len(examples.training) / recipe.batch_size)
-        self._live, self._averaged = (list(n.parameters()) for n in (self.network, self.average))
+        self._live: list[torch.Tensor] = list(self.network.parameters())
+        self._averaged: list[torch.Tensor] = list(self.average.parameters())
 
     def _truth(self) -> torch.Tensor:
         truth = self.examples.truth
@@ -65,6 +66,8 @@ class Trainer:
             return torch.from_numpy(truth).long()
         known = truth[self.examples.training]
         centre, scale = known.mean(0), np.where(np.ptp(known, axis=0) > 0, known.std(0), 1)
+        for px in self.scorer.network.layout.vectors if self.scorer.network.turns_vectors else ():
+            centre[px : px + 2], scale[px : px + 2] = 0, scale[px : px + 2].mean()
         self.scorer.centre.copy_(torch.from_numpy(centre))
         self.scorer.scale.copy_(torch.from_numpy(scale))
         return torch.from_numpy((truth - centre) / scale).float()

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
+    BeforeValidator,
     Field,
     NonNegativeFloat,
     PositiveFloat,
@@ -11,10 +12,11 @@ from pydantic import (
     model_validator,
 )
 
-from hepnn.workflow.section import Formulas, Section, choice, one_or_more, refusal
+from hepnn.workflow.section import Formula, Formulas, Section, Texts, choice, one_or_more, refusal
 
 Activation = Literal["relu", "silu", "gelu", "tanh", "sigmoid"]
 Features = Literal["auto", "cartesian", "polar"]
+Block = Literal["plain", "maxout", "network_in_network", "inception", "residual"]
 Optimizer = Literal["muon", "adam"]
 Schedule = Literal["linear", "cosine", "constant"]
 Loss = Literal["cross_entropy", "mse", "mae", "huber"]
@@ -31,6 +33,13 @@ def _share(value: float) -> float:
     return int(value) if value >= 1 else value
 
 
+def _with_bins(given: Any) -> Any:
+    if isinstance(given, dict):
+        return given
+    return dict.fromkeys(map(str, given if isinstance(given, list) else [given]), 20)
+
+
+Bins = Annotated[int, Field(ge=2, le=1000)] | Annotated[list[float], Field(min_length=2)]
 Share = Annotated[NonNegativeFloat, AfterValidator(_share)]
 
 
@@ -38,13 +47,14 @@ class Model(Section):
     """The network."""
 
     type: str | None = None
-    """`dnn`, or a plugin's name."""
+    """`dnn`, `siamese`, `interaction`, `lstm`, `cnn` or a plugin's name. Default: `cnn` for
+    images, `lstm` for lists without momenta, `interaction` for two or more particles, else `dnn`."""
     hidden: Widths | None = None
-    """Widths of the hidden layers. With this given, a `dnn` is exactly that plain stack."""
-    width: int | None = Field(None, gt=0, le=4096)
-    """Nodes per layer of a default network."""
+    """Widths of the last, dense layers. With this given, a `dnn` is exactly that plain stack."""
+    nodes: int | None = Field(None, gt=0, le=4096)
+    """`dnn`, `interaction`, `lstm`: the size of a layer or state."""
     depth: int | None = Field(None, gt=0, le=32)
-    """Layers, or blocks, of a default network."""
+    """`dnn`, `interaction`, `lstm`: the number of layers or blocks."""
     members: int | None = Field(None, gt=0, le=64)
     """`dnn`: how many networks train side by side and are averaged."""
     activation: Annotated[Activation, choice(Activation)] | None = None
@@ -53,7 +63,25 @@ class Model(Section):
     """The share of nodes dropped in training. Default: 0."""
     features: Annotated[Features, choice(Features)] | None = None
     """What a particle becomes: `auto` (the default) derives logarithms and pair invariants;
-    `cartesian` and `polar` give the bare components."""
+    `cartesian` and `polar` give the bare components. For `dnn`, `siamese` and `lstm`."""
+    particle_hidden: Widths | None = None
+    """`siamese`: widths of each particle's tower."""
+    shared: bool | None = None
+    """`siamese` (default true), `cnn` (default false): one tower for all particles or views."""
+    symmetric: bool | None = None
+    """`siamese`: exactly symmetric under exchange of the single particles."""
+    bidirectional: bool | None = None
+    """`lstm`: also read each list backwards."""
+    pixels: int | None = Field(None, ge=4, le=512)
+    """`cnn`: pixels along each side of a jet image. Default: 32."""
+    width: PositiveFloat | None = None
+    """`cnn`: a jet image's side in η and φ. Default: what holds 99% of the particles."""
+    channels: Texts | None = Field(None, min_length=1)
+    """`cnn`: what a jet image holds: `pt`, `count`, or attributes, which are weighted by pT."""
+    filters: Widths | None = None
+    """`cnn`: filters in each stage. A stage halves the image."""
+    block: Annotated[Block, choice(Block)] | None = None
+    """`cnn`: what each stage applies. Default: `residual`."""
 
     @classmethod
     def expand(cls, given: Any) -> Any:
@@ -86,6 +114,9 @@ class Train(Section):
     """Default: `cross_entropy` to classify, `mse` to regress."""
     negative_weights: Annotated[NegativeWeights, choice(NegativeWeights)] = "signed"
     """How training treats them. Yields, plots and metrics always keep the sign."""
+    reweight: Annotated[dict[Formula, Bins], BeforeValidator(_with_bins)] = {}
+    """Expressions whose joint spectrum is made the same in all classes, for training only: a list,
+    or `{expression: bins}` with a number of equally filled bins (default 20) or their edges."""
     precision: Annotated[Precision, choice(Precision)] = "auto"
     """Of the products in training. `auto` is bfloat16 for classifiers where the hardware has it.
     Scoring is always float32."""

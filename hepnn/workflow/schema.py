@@ -55,7 +55,8 @@ class Selection(Section):
     each: dict[Name, Name] = Field({}, max_length=1)
     """`{jet: jets}` makes one row per particle, which expressions call `jet`."""
     inputs: Formulas = []
-    """What the network sees. Each is a number per event, a particle or a list of particles."""
+    """What the network sees. Each is a number per event, a particle, a list of particles or an
+    image. A single jet brings its `constituents` along."""
     keep: Texts = []
     """Branches or defined names to copy into the ntuples."""
 
@@ -111,6 +112,10 @@ class Workflow(Selection):
             raise refusal("'regress' needs targets, and 'classify' takes none", "task")
         if self.targets and self.classes:
             raise refusal("a regression has no classes; cut with 'select'", "classes")
+        if self.targets and self.train.reweight:
+            raise refusal(
+                "'reweight' equalises classes, and a regression has none", "train", "reweight"
+            )
         if self.train.loss and (self.train.loss == "cross_entropy") == bool(self.targets):
             raise refusal("classify with cross_entropy; the rest regress", "train", "loss")
         for name, sample in self.samples.items():

@@ -1,0 +1,42 @@
+"""The inputs that a network's own structure doesn't take, as one standardised vector."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from hepnn.core.layout import Layout
+from hepnn.models.base import Batch, Calibrated
+from hepnn.models.flattening import Flatten
+from hepnn.models.scaling import Standardise
+
+
+class Context(Calibrated):
+    """All but the groups and images that are `taken`, with flags for what may be missing."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        taken: Collection[str] = (),
+        features: str = "auto",
+        robust: bool = True,
+    ) -> None:
+        super().__init__()
+        groups = tuple(group for group in layout.groups if group.name not in taken)
+        images = tuple(image for image in layout.images if image.name not in taken)
+        self.flatten = Flatten(replace(layout, groups=groups, images=images), features)
+        self.scaling = Standardise(self.flatten.width, robust)
+        self.width = self.flatten.width + len(self.flatten.flagged)
+
+    def calibrate(self, batch: Batch) -> None:
+        self.scaling.calibrate(self.flatten(batch))
+
+    def forward(self, batch: Batch) -> Tensor:
+        if not self.width:
+            return next(iter(batch.values())).new_zeros(len(next(iter(batch.values()))), 0)
+        x = self.flatten(batch)
+        scaled: Tensor = self.scaling(x)
+        if not self.flatten.flagged:
+            return scaled
+        return torch.cat([scaled, x[:, self.flatten.flagged].isnan().to(x.dtype)], 1)

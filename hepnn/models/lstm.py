@@ -1,0 +1,87 @@
+"""A recurrent network over each list, in the list's order."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from hepnn.core.errors import WorkflowError
+from hepnn.core.layout import Group, Layout
+from hepnn.models.base import Batch, Network, Recipe
+from hepnn.models.context import Context
+from hepnn.models.encoding import ParticleEncoder, pooled, present
+from hepnn.models.layers import Head, stack
+
+
+class LSTM(Network):
+    def __init__(
+        self,
+        layout: Layout,
+        outputs: int,
+        *,
+        nodes: int = 64,
+        depth: int = 1,
+        bidirectional: bool = False,
+        hidden: Sequence[int] = (128, 64),
+        activation: str = "silu",
+        dropout: float = 0,
+        features: str = "auto",
+    ) -> None:
+        super().__init__(layout, outputs)
+        self.lists = [group for group in layout.groups if group.is_list]
+        if not self.lists:
+            raise WorkflowError(
+                "'lstm' needs a list among the inputs; [a, b, c] makes one of particles"
+            )
+        self.readers = nn.ModuleList(
+            _Reader(group, layout.gaps, features, nodes, depth, bidirectional, activation)
+            for group in self.lists
+        )
+        self.context = Context(layout, [group.name for group in self.lists], features)
+        summaries = len(self.lists) * 3 * nodes * (1 + bidirectional)
+        self.head = Head([summaries + self.context.width, *hidden], outputs, activation, dropout)
+
+    def recipe(self, rows: int, regression: bool) -> Recipe:
+        return Recipe(int(12 * rows**0.5), min(256, max(rows // 12, 8)), 6e-3, 0.05)
+
+    def forward(self, batch: Batch) -> Tensor:
+        read = [reader(batch[g.name]) for reader, g in zip(self.readers, self.lists, strict=True)]
+        result: Tensor = self.head(torch.cat([self.context(batch), *read], 1))
+        return result
+
+
+class _Reader(nn.Module):
+    """Padding comes last in either direction, so no real step ever sees it."""
+
+    def __init__(
+        self,
+        group: Group,
+        gaps: Sequence[str],
+        features: str,
+        nodes: int,
+        depth: int,
+        bidirectional: bool,
+        activation: str,
+    ) -> None:
+        super().__init__()
+        self.group = group
+        self.encoder = ParticleEncoder([group], gaps, features)
+        self.embedding = stack([self.encoder.width, nodes], activation)
+        self.directions = nn.ModuleList(
+            nn.LSTM(nodes, nodes, depth, batch_first=True) for _ in range(1 + bidirectional)
+        )
+
+    def forward(self, particles: Tensor) -> Tensor:
+        steps = self.embedding(self.encoder(particles, self.group))
+        places = torch.arange(particles.shape[1], device=particles.device)
+        length = (present(particles, self.group) * (places + 1)).amax(1, keepdim=True)
+        mask, summaries = places < length, []
+        for direction, lstm in enumerate(self.directions):
+            if direction:
+                steps = steps.take_along_dim((length - 1 - places).clamp(min=0)[..., None], 1)
+            states = lstm(steps)[0]
+            last = states.take_along_dim((length - 1).clamp(min=0)[..., None], 1)[:, 0] * (
+                length > 0
+            )
+            summaries += [last, pooled(states, mask, self.group.size)]
+        return torch.cat(summaries, 1)
