@@ -146,6 +146,20 @@ def generate(
 
 
 @app.command()
+def compare(
+    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Finished runs' folders.")],
+    output: Output = Path("runs/comparison"),
+    overwrite: Overwrite = False,
+) -> None:
+    """Overlay runs in one report."""
+    from hepnn.cli import display
+    from hepnn.jobs.compare import compare
+
+    display.table(compare(runs, output, overwrite=overwrite))
+    print(f"Report: {output / 'report.html'}")
+
+
+@app.command()
 def schema(
     markdown: Annotated[bool, typer.Option("--markdown", help="Print the reference page.")] = False,
 ) -> None:

@@ -18,6 +18,7 @@ from hepnn.core.progress import Progress
 if TYPE_CHECKING:
     from hepnn.jobs.inspection import Contents
     from hepnn.jobs.train import Run
+    from hepnn.plots.report import Table as Listed
 
 LOG_INTERVAL = 15  # seconds
 
@@ -87,23 +88,24 @@ def written(files: Mapping[Path, int]) -> None:
         print(f"Wrote {path}, {entries:,} entries")
 
 
-def cutflow(flows: Mapping[str, Any]) -> None:
+def table(listed: "Listed", columns: int | None = None) -> None:
+    first, *others = listed.header[:columns]
+    shown = Table(first, title=listed.title, title_justify="left", box=box.SIMPLE_HEAD)
+    for name in others:
+        shown.add_column(name, justify="right")
+    for row in listed.rows:
+        shown.add_row(*row[:columns])
+    width = None if sys.stdout.isatty() else 160
+    Console(markup=False, emoji=False, highlight=False, width=width).print(shown)
+
+
+def cutflow(flows: dict[str, Any]) -> None:
     from hepnn.datasets.survey import FIRST_EVENTS
     from hepnn.jobs.tables import cutflow_tables
 
-    console = Console(markup=False, emoji=False, highlight=False)
     for listed in cutflow_tables(flows):
-        table = Table(
-            listed.header[0], title=listed.title, title_justify="left", box=box.SIMPLE_HEAD
-        )
-        for name in listed.header[1:-1]:  # yields need the whole sample's Σw
-            table.add_column(name, justify="right")
-        for row in listed.rows:
-            table.add_row(*row[:-1])
-        console.print(table)
-    print(
-        f"The workflow fits every file. The counts are for the first {FIRST_EVENTS:,} events of each."
-    )
+        table(listed, columns=-1)  # yields need the whole sample's Σw
+    print(f"The workflow fits every file. Counts are of the first {FIRST_EVENTS:,} events of each.")
 
 
 def contents(trees: "list[Contents]") -> None:

@@ -90,7 +90,7 @@ class Dataset:
         return max((rows.target_names for rows in self.filled), key=len)
 
     def cutflow(self, sample: SampleSurvey) -> Array:
-        return np.sum([file.rows.cutflow for file in self.files if file.sample is sample], axis=0)
+        return np.asarray(sum(file.rows.cutflow for file in self.files if file.sample is sample))
 
 
 def read_dataset(
@@ -121,7 +121,8 @@ def read_dataset(
         for _, rows in results:
             parts.append(rows)
             progress.advance(rows.events)
-        files.append(File(*places[number], join(parts)))
+        sample, source, identity = places[number]
+        files.append(File(sample, source, identity, join(parts)))
     for sample in survey.samples:
         with at("samples", sample.name):
             _normalise(workflow, sample, [f.rows for f in files if f.sample is sample])

@@ -54,6 +54,8 @@ def content_keys(branches: Sequence[Column], events: int) -> Array:
 def _content(column: Column) -> Array:
     if isinstance(column, Lists):
         elements = mix(_content(column.content) + column.positions.astype(np.uint64))
+        if isinstance(column.content, Numbers) and column.content.kind != "U":
+            elements *= column.content.true()  # so that padding with 0 or NaN changes nothing
         return column.reduce(np.add, elements, 0)
     assert isinstance(column, Numbers)
     if column.constant:

@@ -56,7 +56,9 @@ def _with_ancestry(lists: Lists, particles: Particles) -> Particles:
         return linked.take(parents(mothers(), numbers(particles.field(species)).data))
 
     relatives = {"mother": lambda: linked.take(mothers()), "parent": parent}
-    linked = particles.extended({"pdg_id": lambda: particles.field(species), **relatives})
+    linked: Particles = particles.extended(
+        {"pdg_id": lambda: particles.field(species), **relatives}
+    )
     return linked
 
 

@@ -183,7 +183,7 @@ class _Pass:
         for key, text in self.plan.cuts:
             with at(*key):
                 cut = self.scope.numbers(text)
-                undecided = np.count_nonzero(cut.missing() & passing)
+                undecided = int(np.count_nonzero(cut.missing() & passing))
                 passing &= cut.true()
             flow.append(_tally(weight[passing], undecided))
         label = np.full(len(passing), -1 if self.truth.classes else self.truth.label, np.int16)

@@ -86,12 +86,12 @@ def _require_fine_keys(dataset: Dataset, keys: Array) -> None:
     """Events that share a key share a fold, whose network then sees nothing like them."""
     counts = np.unique(keys, return_counts=True)[1]
     ids = dataset.identity.ids
-    crowded = counts.max() > max(20, (0.1 if ids else 0.01) * len(keys))
+    crowded = counts.max() > max(20, (0.1 if ids else 0.05) * len(keys))
     if crowded or (not ids and len(counts) < 0.1 * len(keys)):
         what = f"the event id ({', '.join(ids)})" if ids else "without an id, the inputs' branches"
         raise TrainingError(
             f"{what} can't assign folds: {len(keys):,} events share {len(counts):,} values, one of "
             f"them {counts.max():,} times. Set 'split: {{event_id: ...}}' to branches that tell "
-            "events apart",
+            "events apart or, if the files will never be merged or reordered, to Entry$",
             key=("split", "event_id"),
         )

@@ -51,6 +51,17 @@ class Roc:
         )
         return Estimate(area, float(np.sqrt(max(variance, 0))))
 
+    def thinned(self) -> "Roc":
+        """A few hundred points, denser at tight cuts: enough to draw."""
+        last = len(self.thresholds) - 1
+        points = np.unique(
+            np.rint(np.r_[np.linspace(0, last, 200), np.geomspace(1, last, 100)]).astype(int)
+        )
+        signal, background = (
+            Passing(x.weight[points], x.variance[points]) for x in (self.signal, self.background)
+        )
+        return Roc(self.thresholds[points], signal, background)
+
     def influence(self, is_signal: Array, scores: Array, weights: Array) -> Array:
         """Each event's pull on the area. The squares sum to the area's variance."""
         point = np.searchsorted(-self.thresholds[1:], -scores)
@@ -67,7 +78,7 @@ class Roc:
         return float(values[after - 1] + share * (values[after] - values[after - 1]))
 
     def cut(self, efficiency: float) -> float:
-        return float(self.thresholds[max(np.argmax(self.signal.efficiency >= efficiency), 1)])
+        return float(self.thresholds[max(int(np.argmax(self.signal.efficiency >= efficiency)), 1)])
 
     def background_efficiency(self, efficiency: float) -> Estimate:
         """At a signal efficiency. The error includes that of where the cut lies."""

@@ -101,9 +101,10 @@ class Particles(Column):
     def find(self, name: str) -> Column | None:
         """A declared attribute, else a kinematic quantity, else any other field."""
         component = component_name(name) if self.components else None
-        if component is not None and name not in self.view.attributes:
-            if name not in self.fields or component in (*CARTESIAN, "pt", "eta", "phi", "mass"):
-                return Numbers(self[component])
+        # A stored p or mt may be another quantity, but a stored component needs its units.
+        derived = name not in self.fields or component in (*CARTESIAN, "pt", "eta", "phi", "mass")
+        if component is not None and derived and name not in self.view.attributes:
+            return Numbers(self[component])
         if name not in self.fields:
             spellings = [field for field in self.fields if field.lower() == name.lower()]
             return self.find(spellings[0]) if len(spellings) == 1 else None

@@ -17,7 +17,7 @@ def branch_name(text: str) -> str:
 def output_names(labels: Sequence[str], targets: Sequence[str]) -> list[str]:
     if targets or len(labels) == 2:
         return list(targets) or ["score"]
-    return [*(branch_name(f"score_{label}") for label in labels), "predicted_class"]
+    return [*(f"score_{branch_name(label)}" for label in labels), "predicted_class"]
 
 
 def named_outputs(

@@ -59,13 +59,13 @@ def _samples(outcome: Outcome, metrics: Metrics) -> Iterator[str]:
             )
     scaled = {bool(s["cross_section"]) for s in metrics["samples"].values() if s["use"] != "data"}
     if len(scaled) > 1:
-        yield "Only some samples are scaled to a cross section, so the significance may mean little."
+        yield "Only some samples have a cross section, so the significance may mean little."
     labelled = np.flatnonzero(dataset.label >= 0)
     content = np.nan_to_num(next(iter(outcome.quantities.values()))[labelled]).astype(np.float64)
     fingerprints = mix(dataset.key[labelled]) ^ content.view(np.uint64)
     repeats = len(labelled) - len(np.unique(fingerprints))
     if repeats > 0.01 * len(labelled) and not dataset.workflow.each:
-        yield f"{repeats:,} events look like copies of others, which would make the errors too small."
+        yield f"{repeats:,} events look like copies of others, which makes the errors too small."
 
 
 def _inputs(outcome: Outcome) -> Iterator[str]:
@@ -73,7 +73,7 @@ def _inputs(outcome: Outcome) -> Iterator[str]:
     total, trained = len(dataset.weight), np.flatnonzero(dataset.used_for("train"))
     for name, count in dataset.packed.truncated.items():
         if count > 0.01 * total:
-            yield f"The network sees only part of {name} in {count / total:.1%} of the events; 'max' sets how much."
+            yield f"In {count / total:.1%} of the events {name} is longer than its 'max'."
     for name, count in gaps(dataset.packed, trained).items():
         if count == len(trained) and name in dataset.packed.layout.numbers:
             yield f"The input {name} is missing in every training event."
@@ -84,7 +84,7 @@ def _inputs(outcome: Outcome) -> Iterator[str]:
             yield f"The input {name} is constant."
         for sentinel in SENTINELS:
             if 0.005 < (values == sentinel).mean() < 1:
-                yield f"The input {name} is often {sentinel}. If that means absent, add it to 'missing'."
+                yield f"The input {name} is often {sentinel}. Should that be under 'missing'?"
         if outcome.labels and outcome.measurable(rows):
             filled = np.nan_to_num(values, nan=-np.inf)
             alone = auc(dataset.label[rows] == 0, filled, np.abs(dataset.weight[rows])).value

@@ -82,9 +82,10 @@ def starter_workflow(trees: list[Contents]) -> str:
         inputs = numbers
     lines += ["inputs:", *(f"  - {json.dumps(text)}" for text in inputs)]
     if len(trees) == 1:
+        cut = f"count({inputs[0]}) > 0" if particles else f"not is_missing({target})"
         lines += [
             "# A placeholder, so that this runs. To classify, remove it and add a second sample.",
-            f"select: {json.dumps([f'not is_missing({target})'])}",
+            f"select: {json.dumps([cut])}",
             f"targets: {json.dumps({'target': target})}",
         ]
     return "\n".join(lines)

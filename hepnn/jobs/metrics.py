@@ -19,6 +19,7 @@ from hepnn.evaluation import (
 )
 from hepnn.evaluation.classification import auc_with_influence
 from hepnn.evaluation.importance import permutation_importance
+from hepnn.evaluation.roc import Passing, Roc
 from hepnn.jobs.outcome import Outcome
 
 Metrics = dict[str, Any]
@@ -29,6 +30,16 @@ def estimate(metrics: Metrics, name: str) -> Estimate:
     """A figure and its error, back from the metrics."""
     value, error = (metrics.get(key) for key in (name, f"{name}_error"))
     return Estimate(np.nan if value is None else value, np.nan if error is None else error)
+
+
+def stored_curve(metrics: Metrics) -> Roc:
+    """The thinned ROC curve, back from the metrics."""
+    stored = metrics["test"]["roc"]
+    signal, background = (
+        Passing(np.array(stored[n]), np.array(stored[f"{n}_variance"]))
+        for n in ("signal", "background")
+    )
+    return Roc(np.r_[np.inf, stored["thresholds"][1:]], signal, background)
 
 
 def measure(outcome: Outcome) -> Metrics:
@@ -113,7 +124,7 @@ def _classification(outcome: Outcome) -> Metrics:
     label, scores = outcome.dataset.label[rows], outcome.scores[rows]
     weights, curve = outcome.splits.figure_weight[rows], outcome.curves[0]
     binary = len(labels) == 2
-    metrics = curve.auc.named("auc") if binary else _figure(outcome, rows, scores, weights)
+    metrics: Metrics = curve.auc.named("auc") if binary else _figure(outcome, rows, scores, weights)
     if not binary:
         areas = zip(labels, outcome.curves, strict=True)
         metrics["classes"] = {name: each.auc.named("auc") for name, each in areas}
@@ -123,6 +134,10 @@ def _classification(outcome: Outcome) -> Metrics:
         | curve.rejection(efficiency).named("rejection")
         for efficiency in WORKING_POINTS
     ]
+    thin = curve.thinned()
+    metrics["roc"] = curve.auc.named("auc") | {"thresholds": thin.thresholds.tolist()}
+    for name, side in (("signal", thin.signal), ("background", thin.background)):
+        metrics["roc"] |= {name: side.weight.tolist(), f"{name}_variance": side.variance.tolist()}
     uncertainty = outcome.dataset.workflow.report.background_uncertainty
     cut = best_cut(label == 0, scores[:, 0], weights, uncertainty)
     metrics["best_cut"] = {"cut": cut.threshold}
@@ -165,7 +180,7 @@ def _overtraining(outcome: Outcome) -> Metrics:
 
 def _importance(outcome: Outcome) -> Metrics:
     packed = outcome.dataset.packed
-    count = len(packed.layout.numbers) + len(packed.layout.groups)
+    count = len(packed.layout.numbers) + len(packed.inputs) - 1
     rows = outcome.some(outcome.splits.test, max(1000, min(6000, 150_000 // count)))
     if not outcome.measurable(rows):
         return {}

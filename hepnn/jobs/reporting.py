@@ -13,6 +13,8 @@ from hepnn.inference.outputs import branch_name
 from hepnn.jobs import tables
 from hepnn.jobs.metrics import Metrics, estimate
 from hepnn.jobs.outcome import Outcome
+from hepnn.models.batches import tensors
+from hepnn.models.cnn import CNN
 from hepnn.plots.report import Page, Section, save_picture, write_page
 
 Figures = Iterator[tuple[str, str, Figure]]
@@ -46,8 +48,8 @@ def write_report(outcome: Outcome, metrics: Metrics, name: str, folder: Path) ->
     )
     subtitle = (
         f"{goal} · {model['type']} with {model['parameters']:,} parameters · "
-        f"{metrics['test']['events']:,} test events in {f'{folds} folds' if folds > 1 else 'a hold-out'}"
-        f" · hepnn {__version__}"
+        f"{metrics['test']['events']:,} test events in "
+        f"{f'{folds} folds' if folds > 1 else 'a hold-out'} · hepnn {__version__}"
     )
     listing = (folder / "workflow.yaml").read_text(encoding="utf-8")
     page = Page(name, subtitle, tables.headline(metrics), metrics["warnings"], sections, listing)
@@ -68,7 +70,8 @@ def _classification(outcome: Outcome, metrics: Metrics) -> Figures:
     if dataset.used_for("test").any():
         shown &= ~dataset.used_for("train")
     score, weight = outcome.scores[:, 0], outcome.splits.figure_weight
-    stacks: tuple[dict[str, tuple[Array, Array]], ...] = ({}, {})
+    backgrounds: dict[str, tuple[Array, Array]] = {}
+    signals: dict[str, tuple[Array, Array]] = {}
     for number, sample in enumerate(dataset.workflow.samples):
         in_sample = shown & (dataset.sample == number)
         for k in np.unique(dataset.label[in_sample]):
@@ -76,12 +79,13 @@ def _classification(outcome: Outcome, metrics: Metrics) -> Figures:
             name = f"{sample} {labels[k]}" if dataset.workflow.classes and k >= 0 else sample
             # A scored sample is background only if its label says so; else it is drawn as a line.
             stacked = k > 0 or (k < 0 and dataset.workflow.label(sample) in labels[1:])
-            stacks[0 if stacked else 1][name] = (score[rows], weight[rows])
+            (backgrounds if stacked else signals)[name] = (score[rows], weight[rows])
     has_data = any(sample.use == "data" for sample in dataset.workflow.samples.values())
     data = score[dataset.used_for("data")] if has_data else None
     blind = dataset.workflow.report.blind
     figure = plots.score_yields(
-        *stacks,
+        backgrounds,
+        signals,
         data,
         outcome.curves[0].cut(BLINDED_SIGNAL) if blind else np.inf,
         _score_name(labels),
@@ -137,13 +141,14 @@ def _inputs(outcome: Outcome, metrics: Metrics) -> Figures:
     dataset = outcome.dataset
     ranking = {name: estimate(m, "loss") for name, m in metrics.get("importance", {}).items()}
     if ranking:
-        caption = "Permutation importance on test events. Inputs that carry the same information share it."
+        caption = "Permutation importance on test events. Redundant inputs share it."
         yield (
             "importance",
             caption,
             plots.importance(ranking, "AUC lost" if outcome.labels else "MSE gained"),
         )
     yield from _spectators(outcome)
+    yield from _images(outcome)
     rank = {name: position for position, name in enumerate(ranking)}
     names = sorted(outcome.quantities, key=lambda name: rank.get(name, -1))[:8]
     rows = outcome.some(np.flatnonzero(dataset.used_for("train")), 400_000)
@@ -158,6 +163,23 @@ def _inputs(outcome: Outcome, metrics: Metrics) -> Figures:
         "The leading inputs in the training samples. The outer bins hold the tails.",
         figure,
     )
+
+
+def _images(outcome: Outcome) -> Figures:
+    dataset, network = outcome.dataset, outcome.trained.scorers[0].network
+    if not isinstance(network, CNN):
+        return
+    rows = outcome.some(np.flatnonzero(dataset.used_for("train")), 6000)
+    views = network.images(tensors(dataset.packed.inputs, rows, network.extent.device))
+    for number, (view, images) in enumerate(views.items()):
+        means = {}
+        for k, label in enumerate(outcome.labels or ["all events"]):
+            weights = dataset.weight[rows] * (dataset.label[rows] == k)
+            means[label] = np.tensordot(weights / weights.sum(), images[:, 0].cpu().numpy(), 1)
+        caption = (
+            f"The weighted mean of {view} as the network sees it (first channel; axes in pixels)."
+        )
+        yield f"images{number}_{branch_name(view)[:40]}", caption, plots.mean_images(means)
 
 
 def _spectators(outcome: Outcome) -> Figures:

@@ -95,7 +95,7 @@ def training_tables(metrics: Metrics) -> list[Table]:
         ]
         row = [str(estimate(check[name], key)) for name in ("train", "test")]
         row += [f"{test['p_value']:.2g}" for test in tests.values()]
-        note = "For the first network. Every figure above comes from test events, so a gap here doesn't bias it."
+        note = "For the first network. A gap doesn't bias the results, which use test events."
         tables.append(Table("Overtraining", header, [row], note))
     return tables
 

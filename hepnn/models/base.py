@@ -78,8 +78,8 @@ class Network(nn.Module):
     def forward(self, batch: Batch) -> Tensor:
         raise NotImplementedError
 
-    def penalty(self, rows: int) -> Tensor | float:
-        """A term to add to the loss."""
+    def penalty(self, rows: float) -> Tensor | float:
+        """A term to add to the loss, for that effective number of training events."""
         return 0.0
 
     def tuning(self, name: str) -> tuple[float, float]:

@@ -53,7 +53,9 @@ class CNN(Network):
         self.extent: Tensor
         self.register_buffer("extent", torch.full((len(self.lists),), width or 1.6))
         self.sizes = Standardise(len(self.lists))
-        self.context = Context(layout, [view.name for view in (*self.lists, *layout.images)])
+        self.context = Context(
+            layout, [g.name for g in self.lists] + [i.name for i in layout.images]
+        )
         seen = sum(tower.outputs for tower in towers) * (len(shapes) if shared else 1)
         self.head = Head(
             [seen + len(self.lists) + self.context.width, *hidden], outputs, activation, dropout

@@ -16,6 +16,7 @@ from hepnn.models.layers import Head, MemberLinear, full_precision
 from hepnn.models.scaling import QuantileEmbedding
 
 MOST_EMBEDDED = 400
+BEND = 1.0
 
 
 class DNN(Network):
@@ -78,11 +79,14 @@ class DNN(Network):
     def forward(self, batch: Batch) -> Tensor:
         return self.opinions(batch).mean(0)
 
-    def penalty(self, rows: int) -> Tensor | float:
+    def penalty(self, rows: float) -> Tensor | float:
         if not isinstance(self.body, _Ensemble):
             return 0.0
         # A lasso on the gates switches off the inputs that only carry noise.
-        return torch.mul(self.body.gates.abs().sum(1).mean(), 0.08 / rows**0.5)
+        lasso = self.body.gates.abs().sum(1).mean() * (0.08 / rows**0.5)
+        # And a curve bends only where enough events ask for it.
+        bends: Tensor = self.body.scaling.curves.diff(dim=1).abs().sum()
+        return torch.add(lasso, bends, alpha=BEND / rows)
 
     def tuning(self, name: str) -> tuple[float, float]:
         return {"body.gates": (3.0, 0.0), "body.scaling.curves": (2.0, 5.0)}.get(name, (1.0, 1.0))

@@ -1,4 +1,4 @@
-"""The interaction network's body for a few particles: a state for each particle, pair and triplet."""
+"""The interaction network's body for a few particles, with states for pairs and triplets."""
 
 from itertools import combinations
 

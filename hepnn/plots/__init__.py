@@ -2,6 +2,7 @@
 
 from hepnn.plots.classification import confusion, roc, score_shapes, score_yields
 from hepnn.plots.diagnostics import importance, input_shapes, losses, sculpting
+from hepnn.plots.images import mean_images
 from hepnn.plots.look import histogram, style
 from hepnn.plots.regression import residuals
 
@@ -11,6 +12,7 @@ __all__ = [
     "importance",
     "input_shapes",
     "losses",
+    "mean_images",
     "residuals",
     "roc",
     "score_shapes",

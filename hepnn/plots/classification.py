@@ -14,18 +14,21 @@ Distribution = tuple[Array, Array]
 SCORE_EDGES = np.linspace(0, 1, 26)
 
 
-def roc(curves: Mapping[str, Roc]) -> Figure:
-    """The ROC curves, and the background rejection with its error band."""
+def roc(curves: Mapping[str, Roc], areas: Mapping[str, Estimate] | None = None) -> Figure:
+    """The ROC curves, and the background rejection with its error band. `areas` replaces the
+    AUC of curves that were thinned."""
     figure, (left, right) = panels(columns=2)
     for number, (name, curve) in enumerate(curves.items()):
-        s, b = curve.signal, curve.background
-        marks = np.r_[
-            np.linspace(0, len(s.weight) - 1, 500), np.geomspace(1, len(s.weight) - 1, 300)
-        ]
-        points, colour = np.unique(marks.astype(int)), f"C{number}"
-        x, y = b.efficiency[points], s.efficiency[points]
-        left.plot(x, y, color=colour, label=f"{verbatim(name, 22)}: AUC {curve.auc}")
-        error = b.efficiency_error(x, b.variance[points])
+        thin, colour = curve.thinned(), f"C{number}"
+        b = thin.background
+        x, y = b.efficiency, thin.signal.efficiency
+        left.plot(
+            x,
+            y,
+            color=colour,
+            label=f"{verbatim(name, 22)}: AUC {(areas or {}).get(name, curve.auc)}",
+        )
+        error = b.efficiency_error(x, b.variance)
         shown = x > 1.5 * error
         x, y, error = x[shown], y[shown], error[shown]
         right.plot(y, 1 / x, color=colour)

@@ -13,15 +13,19 @@ from hepnn.plots.look import draw, edges_for, legend, panels, shape, verbatim
 
 def losses(
     folds: Sequence[tuple[Sequence[float], Sequence[float], Sequence[float], int]],
+    names: Sequence[str] = (),
 ) -> Figure:
-    """For each fold: the epochs, the training and validation losses, and the index kept."""
+    """For each fold or named run: epochs, training and validation losses, and the index kept."""
     figure, (axes,) = panels()
+    values = np.zeros(0)
     for number, (epoch, training, validation, best) in enumerate(folds):
-        names = ("Training", "Validation", "Kept") if number == 0 else (None,) * 3
-        axes.plot(epoch, training, "--", color=f"C{number}", linewidth=1.2, label=names[0])
-        axes.plot(epoch, validation, color=f"C{number}", label=names[1])
-        axes.plot(epoch[best], validation[best], "o", color=f"C{number}", label=names[2])
-    values = np.concatenate([np.r_[fold[1], fold[2]] for fold in folds])
+        labels = ("Training", "Validation", "Kept") if number == 0 else ("", "", "")
+        labels = ("", verbatim(names[number], 16), "") if names else labels
+        checked = np.array(validation, float)
+        axes.plot(epoch, training, "--", color=f"C{number}", linewidth=1.2, label=labels[0])
+        axes.plot(epoch, checked, color=f"C{number}", label=labels[1])
+        axes.plot(epoch[best], checked[best], "o", color=f"C{number}", label=labels[2])
+        values = np.r_[values, training, checked]
     if np.nanmax(values) > 30 * np.nanmin(values) > 0:
         axes.set_yscale("log")
     axes.set(xlabel="Epoch", ylabel="Loss")

@@ -105,7 +105,7 @@ def edges_for(values: Array, bins: int = 40) -> Array:
     return np.linspace(low - pad, high + pad, bins + 1)
 
 
-def histogram(values: Any, edges: Any, weights: Any = None) -> hist.Hist:
+def histogram(values: Any, edges: Any, weights: Any = None) -> "hist.Hist[Any]":
     """Signed weights with their variance. Values past the ends go into the outer bins."""
     x = np.asarray(values, np.float64)
     known = ~np.isnan(x)
@@ -114,7 +114,7 @@ def histogram(values: Any, edges: Any, weights: Any = None) -> hist.Hist:
     return filled.fill(inside, weight=as_weights(weights, len(x))[known])
 
 
-def shape(values: Any, edges: Any, weights: Any = None) -> hist.Hist:
+def shape(values: Any, edges: Any, weights: Any = None) -> "hist.Hist[Any]":
     """A histogram that sums to one."""
     filled = histogram(values, edges, weights)
     total = filled.values().sum()

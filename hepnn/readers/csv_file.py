@@ -74,8 +74,13 @@ class CsvReader(Reader):
         with open_bytes(self.source.path) as stream:
             yield from self.csv.open_csv(
                 stream,
-                self.csv.ReadOptions(False, BLOCK_BYTES, layout.preamble, column_names=keys),
-                self.csv.ParseOptions(layout.separator, invalid_row_handler=on_short_row),
+                self.csv.ReadOptions(
+                    use_threads=False,
+                    block_size=BLOCK_BYTES,
+                    skip_rows=layout.preamble,
+                    column_names=keys,
+                ),
+                self.csv.ParseOptions(delimiter=layout.separator, invalid_row_handler=on_short_row),
                 self.csv.ConvertOptions(column_types=dict.fromkeys(keys, self.arrow.string())),
             )
 

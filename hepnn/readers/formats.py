@@ -17,10 +17,12 @@ READERS: Registry[type[Reader]] = Registry(
         "arrays": "hepnn.readers.arrays:ArrayReader",
         "decays": "hepnn.readers.decays:DecaysReader",
         "vectors": "hepnn.readers.vectors:VectorsReader",
+        "neutrinos": "hepnn.readers.neutrinos:NeutrinosReader",
+        "muons": "hepnn.readers.muons:MuonsReader",
         "pythia": "hepnn.readers.pythia:PythiaReader",
     },
 )
-_NOT_FILES = ("arrays", "decays", "vectors", "pythia")
+_NOT_FILES = ("arrays", "decays", "vectors", "neutrinos", "muons", "pythia")
 _SUFFIXES = {"hepmc2": "hepmc", "hepmc3": "hepmc", "hdf5": "h5", "pq": "parquet", "tsv": "csv"}
 _SIGNATURES = {
     b"root\0": "root",

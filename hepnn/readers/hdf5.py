@@ -28,7 +28,7 @@ class Hdf5Reader(Reader):
             groups = [name for name, item in objects.items() if isinstance(item, h5py.Group)]
             if any("pandas_type" in objects[name].attrs for name in groups):
                 raise InputError(
-                    "this is pandas' own HDF5 layout; save it with to_parquet, or pass the DataFrame"
+                    "this is pandas' own layout; use to_parquet, or pass the DataFrame"
                 )
             prefix = f"{only_one(source.tree.strip('/'), groups, 'group')}/" if source.tree else ""
             self.leaves: dict[str, tuple[Any, str | None]] = {}

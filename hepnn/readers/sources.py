@@ -28,7 +28,7 @@ def file_sources(
 ) -> list[Source]:
     """Each pattern may end in uproot's `file.root:tree`."""
     sources = []
-    for pattern in map(os.fspath, patterns):
+    for pattern in (os.fspath(given) for given in patterns):
         named = re.fullmatch(r"(.+\.root):([^:]+)", pattern)
         paths = _matches(named[1] if named else pattern)
         sources += [Source(path, named[2] if named else tree, tuple(columns)) for path in paths]

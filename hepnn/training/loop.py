@@ -51,6 +51,8 @@ class Trainer:
         self.validation = self.random.permutation(examples.validation)[:VALIDATION_ROWS]
         self.truth = self._truth().to(self.device)
         self.weight = torch.from_numpy(examples.weight).to(self.device)
+        weight = examples.weight[examples.training].astype(np.float64)
+        self.effective_rows = float(weight.sum() ** 2 / np.square(weight).sum())
         self.loss = self._loss()
         self.network = scorer.to(self.device).network.train()
         self.average = copy.deepcopy(self.network).eval()
@@ -96,7 +98,7 @@ class Trainer:
         loss = self.loss(outputs.float(), self.truth[index], self.weight[index]).mean()
         for parameter in self._live:
             parameter.grad = None
-        torch.autograd.backward(loss + self.network.penalty(len(self.examples.training)))
+        torch.autograd.backward(loss + self.network.penalty(self.effective_rows))
         self.optimiser.step(rate_factor(self.settings.schedule, number, self.recipe.steps))
         with torch.no_grad():
             decay = min(self.recipe.averaging, number / (number + 9))

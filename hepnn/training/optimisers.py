@@ -75,7 +75,7 @@ class Optimiser:
             gradient = torch.cat(parts)
             momentum = self.momenta.setdefault(shape, torch.zeros_like(gradient))
             momentum.lerp_(gradient, 1 - MOMENTUM)
-            updates = orthogonalised(gradient.lerp_(momentum, MOMENTUM)).split(
+            updates = orthogonalised(gradient.lerp_(momentum, MOMENTUM)).split_with_sizes(
                 [len(p) for p in parts]
             )
             # The factor gives the update Adam's typical size, so that one rate serves both.

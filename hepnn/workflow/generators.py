@@ -65,6 +65,24 @@ class Vectors(Generated):
         return self
 
 
+class Neutrinos(Generated):
+    """A toy detector's two views, `view_xz` and `view_yz`, each 24 × 24 numbers; and `event`."""
+
+    type: Literal["neutrinos"]
+    interaction: Literal["numu", "nue", "neutral"]
+    """A long track, a shower, or only hadrons."""
+
+
+class Muons(Generated):
+    """A toy muon's hits: `hit_time` in ns, `hit_x` and the height `hit_y` in m; and `event`."""
+
+    type: Literal["muons"]
+    direction: Literal["up", "down"]
+    """Which way it flies."""
+    time_resolution: NonNegativeFloat = 20
+    """In ns."""
+
+
 class GeneratedJets(Clustering):
     """Jets of the visible final particles. Gives `Jet`, and `Constituent` with the index `jet`."""
 
@@ -118,4 +136,4 @@ class Pythia(Generated):
         return self
 
 
-Generator = Annotated[Decays | Vectors | Pythia, Field(discriminator="type")]
+Generator = Annotated[Decays | Vectors | Pythia | Neutrinos | Muons, Field(discriminator="type")]

@@ -48,7 +48,8 @@ class Model(Section):
 
     type: str | None = None
     """`dnn`, `siamese`, `interaction`, `lstm`, `cnn` or a plugin's name. Default: `cnn` for
-    images, `lstm` for lists without momenta, `interaction` for two or more particles, else `dnn`."""
+    images, `lstm` for lists without momenta, `interaction` for two or more particles, else `dnn`.
+    It is `dnn` too if `features` is set or a target is an azimuth, px or py."""
     hidden: Widths | None = None
     """Widths of the last, dense layers. With this given, a `dnn` is exactly that plain stack."""
     nodes: int | None = Field(None, gt=0, le=4096)

@@ -21,7 +21,8 @@ def load_workflow(given: WorkflowLike, overrides: Sequence[str] = ()) -> Workflo
     """Validate a workflow. `overrides` are "dotted.key=value" with YAML values."""
     if isinstance(given, Workflow) and not overrides:
         return given
-    file, lines = "", {}
+    file = ""
+    lines: dict[KeyPath, int] = {}
     if isinstance(given, Workflow):
         data: Any = given.model_dump()
         for name, sample in given.samples.items():
@@ -103,7 +104,7 @@ def _present(data: Any, location: KeyPath) -> KeyPath:
             key.append(part)
         else:
             continue
-        data = data[part]  # type: ignore[index]
+        data = data[part]
     return tuple(key)
 
 

@@ -77,7 +77,7 @@ def write_tree(path: Path, tree: str, source: str, blocks: Iterable[Mapping[str,
 def _refuse_narrowing(arrays: Mapping[str, Any], types: Mapping[str, Any], source: str) -> None:
     for name, array in arrays.items():
         if "float" in str(_type(array)) and "float" not in str(types[name]):
-            message = f"'{name}' starts with whole numbers and goes on with others; keep it as {name} * 1.0 through 'define'"
+            message = f"'{name}' starts with whole numbers only; define and keep {name} * 1.0"
             raise InputError(message, file=source)
 
 

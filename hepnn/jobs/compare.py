@@ -1,0 +1,79 @@
+"""Several runs in one report."""
+
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from hepnn import plots
+from hepnn.core.errors import InputError
+from hepnn.jobs.folder import run_folder
+from hepnn.jobs.metrics import Metrics, estimate, stored_curve
+from hepnn.jobs.tables import headline
+from hepnn.plots.report import Page, Section, Table, save_picture, write_page
+
+
+def compare(
+    runs: Sequence[str | os.PathLike[str]],
+    output: str | os.PathLike[str],
+    *,
+    overwrite: bool = False,
+) -> Table:
+    """Write `output/report.html`; return the table of the runs' figures."""
+    paths = [Path(run) for run in runs]
+    names = [path.resolve().name for path in paths]
+    names = names if len(set(names)) == len(names) else list(map(str, paths))
+    metrics = {name: _metrics(path) for name, path in zip(names, paths, strict=True)}
+    figures = {name: dict(headline(m)) for name, m in metrics.items()}
+    columns = list(dict.fromkeys(key for own in figures.values() for key in own))
+    rows = [
+        [
+            name,
+            m["model"]["type"],
+            f"{m['model']['parameters']:,}",
+            f"{m['timing']['training']:.0f} s",
+        ]
+        + [figures[name].get(column, "–") for column in columns]
+        for name, m in metrics.items()
+    ]
+    table = Table("Figures", ["Run", "Model", "Parameters", "Training", *columns], rows)
+    events = {
+        (m["test"]["events"], *(s["events"] for s in m["samples"].values()))
+        for m in metrics.values()
+    }
+    warnings = ["The runs weren't tested on the same events."] * (len(events) > 1)
+    warnings += [f"{name}: {text}" for name, m in metrics.items() for text in m["warnings"]]
+    section = Section("Comparison", tables=[table])
+    with run_folder(Path(output), map(str, paths), overwrite) as folder, plots.style():
+        if curves := {n: stored_curve(m) for n, m in metrics.items() if "roc" in m["test"]}:
+            caption = (
+                "Each run on its own test events; with many classes, the first against the rest."
+            )
+            areas = {name: estimate(metrics[name]["test"]["roc"], "auc") for name in curves}
+            section.pictures.append(
+                save_picture(plots.roc(curves, areas), folder / "plots", "roc", caption)
+            )
+        histories = [m["folds"][0]["history"] for m in metrics.values()]
+        losses = plots.losses(
+            [(h["epoch"], h["training"], h["validation"], h["best"]) for h in histories], names
+        )
+        caption = "The first fold of each run: validation, and training dashed."
+        section.pictures.append(save_picture(losses, folder / "plots", "loss", caption))
+        write_page(
+            Page("Comparison", " · ".join(names), [], warnings, [section]), folder / "report.html"
+        )
+        summary = {name: m["test"] for name, m in metrics.items()}
+        (folder / "metrics.json").write_text(
+            json.dumps({"runs": summary}, indent=1), encoding="utf-8"
+        )
+    return table
+
+
+def _metrics(run: Path) -> Metrics:
+    try:
+        metrics: Metrics = json.loads((run / "metrics.json").read_bytes())
+    except (OSError, ValueError):
+        metrics = {}
+    if "test" not in metrics:
+        raise InputError(f"{run} isn't a finished run: it has no readable metrics.json")
+    return metrics

@@ -1,0 +1,29 @@
+"""Mean images."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from matplotlib.colors import CenteredNorm, LogNorm
+from matplotlib.figure import Figure
+
+from hepnn.core.columns import Array
+from hepnn.plots.look import panels, verbatim
+
+
+def mean_images(images: Mapping[str, Array]) -> Figure:
+    """Each class's mean image on one scale, and the difference of the first two."""
+    shown = dict(list(images.items())[:3])
+    figure, grid = panels(columns=len(shown) + (len(shown) > 1), size=(5, 4.6))
+    top = max(float(image.max()) for image in shown.values())
+    scales: list[tuple[str, Array, object, str]] = [
+        (name, image, LogNorm(top / 1e4, top, clip=True) if top > 0 else None, "viridis")
+        for name, image in shown.items()
+    ]
+    if len(shown) > 1:
+        (first, a), (second, b) = list(shown.items())[:2]
+        reach = float(np.quantile(np.abs(a - b), 0.99)) or 1
+        scales.append((f"{first} − {second}", a - b, CenteredNorm(0, reach), "RdBu_r"))
+    for axes, (name, image, norm, colours) in zip(grid, scales, strict=True):
+        figure.colorbar(axes.pcolormesh(image, norm=norm, cmap=colours, rasterized=True))  # type: ignore[arg-type]
+        axes.set_xlabel(verbatim(name, 30), loc="center")
+    return figure

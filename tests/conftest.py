@@ -1,0 +1,35 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=60,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of public files."""
+    if "HEPNN_TEST_DATA" not in os.environ:
+        pytest.skip("HEPNN_TEST_DATA doesn't name the folder of public test files")
+    return Path(os.environ["HEPNN_TEST_DATA"]).resolve()
+
+
+@pytest.fixture(autouse=True)
+def _scratch(tmp_path, monkeypatch):
+    monkeypatch.setenv("HEPNN_CACHE", str(tmp_path.parent / "cache"))
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def no_report(monkeypatch):
+    """Plots take longer than a small training, and have tests of their own."""
+    monkeypatch.setattr("hepnn.jobs.train.write_report", lambda *_: None)

@@ -1,0 +1,286 @@
+import math
+import time
+
+import awkward as ak
+import numpy as np
+import pytest
+import vector
+from events import jets, root_macro, value
+from hypothesis import given
+from hypothesis import strategies as st
+
+import hepnn
+from hepnn.expressions.parsing import MAX_DEPTH, MAX_LENGTH, parse
+
+EVENTS = {
+    "x": np.array([3.0, np.nan, -2.0]),
+    "n": np.array([2, 0, 1], np.uint32),
+    "a-b": np.array([1.0, 2.0, 3.0]),
+    "lambda": np.array([4, 5, 6]),
+    "kind": np.array(["GG", "GT", "TT"]),
+    "J_pt": ak.Array([[30.0, 40.0], [], [50.0]]),
+    "J_eta": ak.Array([[0.0, 0.0], [], [1.0]]),
+    "J_phi": ak.Array([[3.0, -3.0], [], [0.0]]),
+    "J_tag": ak.Array([[0.9, np.nan], [], [0.1]]),
+    "link": ak.Array([[1, -1], [], [0]]),
+}
+
+
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        ("x^2 + n^2", [13, None, 5]),
+        ("-x^2", [-9, None, -4]),
+        ("x^0", [1, None, 1]),
+        ("n - 1", [1, -1, 0]),
+        ("n / 2", [1, 0, 0.5]),
+        ("4 % n", [0, None, 0]),
+        ("!n == 1", [False, True, False]),
+        ("not n == 1", [True, True, False]),
+        ("x > 0 || n == 0", [True, True, False]),
+        ("x > 0 && n == 0", [False, None, False]),
+        ("x > 0 && n == 1", [False, False, False]),
+        ("(x > 0) | (n == 0)", [True, True, False]),
+        ("!(x > 0)", [False, None, True]),
+        ("-3 < x < 1", [False, None, True]),
+        ("(n & 2) == 2", [True, False, False]),
+        ("n in [0, 2]", [True, True, False]),
+        ("kind == 'GT'", [False, True, False]),
+        ("TMath::Abs(x) + fabs(x) + std::abs(x)", [9, None, 6]),
+        ("`a-b` + lambda", [5, 7, 9]),
+        ("J_pt[0]", [30, None, 50]),
+        ("J_pt[-1]", [40, None, 50]),
+        ("J[1].Pt()", [40, None, None]),
+        ("J_pt[1:]", [[40], [], []]),
+        ("J[J.tag > 0.5].pt", [[30], [], []]),
+        ("J_pt[link]", [[40, None], [], [50]]),
+        ("J_pt * x", [[90, 120], [], [-100]]),
+        ("Sum$(J_pt)", [70, 0, 50]),
+        ("Sum$(J_pt > 35)", [1, 0, 1]),
+        ("Max$(J_pt)", [40, 0, 50]),
+        ("max(J_pt)", [40, None, 50]),
+        ("min(x, 1)", [1, None, -2]),
+        ("sum(J.tag)", [None, 0, 0.1]),
+        ("count(J)", [2, 0, 1]),
+        ("count(J.pt > 35)", [1, 0, 1]),
+        ("count(J[1])", [1, 0, 0]),
+        ("J_pt.size()", [2, 0, 1]),
+        ("any(J.tag > 0.5)", [True, False, False]),
+        ("any(J.tag < 0.5)", [None, False, True]),
+        ("all(J.tag > 0.5)", [None, True, False]),
+        ("default(J_pt[1], -1)", [40, -1, -1]),
+        ("where(x > 0, 1, n)", [1, None, 1]),
+        ("where(n > 1, J[1], J[0]).pt", [40, None, 50]),
+        ("sort(J).pt", [[40, 30], [], [50]]),
+        ("closest(J, pt=38).pt", [40, None, 50]),
+        ("closest(J, J[1]).pt", [40, None, None]),
+        ("count(pairs(J))", [1, 0, 0]),
+        ("count(pairs(J, J))", [4, 0, 1]),
+        ("sum([n, 1])", [3, 1, 2]),
+    ],
+)
+def test_meaning(expression, expected):
+    assert value(expression, EVENTS) == expected
+
+
+def test_closed_forms():
+    gap = 2 * math.pi - 6
+    assert value("delta_phi(J[0], J[1])", EVENTS)[0] == pytest.approx(-gap)
+    assert value("J[0].DeltaR(J[1])", EVENTS)[0] == pytest.approx(gap)
+    mass = math.sqrt(2 * 30 * 40 * (1 - math.cos(gap)))
+    for text in ("(J[0] + J[1]).M()", "mt(J[0], J[1])", "sum(J).mass", "2 * boost(J[0], sum(J)).p"):
+        assert value(text, EVENTS)[0] == pytest.approx(mass)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "px",
+        "py",
+        "pz",
+        "e",
+        "pt",
+        "eta",
+        "phi",
+        "mass",
+        "rapidity",
+        "theta",
+        "mt",
+        "et",
+        "p",
+        "beta",
+    ],
+)
+def test_sums_agree_with_vector(name):
+    events = jets(200, mean=12)
+    parts = {
+        key: ak.values_astype(events[f"Jet_{key}"], float) for key in ("pt", "eta", "phi", "mass")
+    }
+    theirs = vector.zip(parts)
+    ours = value(f"(Jet[0] + Jet[1]).{name}", events)
+    np.testing.assert_allclose(ours, getattr(theirs[:, 0] + theirs[:, 1], name), rtol=1e-9)
+
+
+def test_a_fast_forward_muon_keeps_its_mass():
+    muon = {
+        f"mu_{k}": np.float32([v])
+        for k, v in {"pt": 500, "eta": 2.4, "phi": 1, "mass": 0.10566}.items()
+    }
+    assert value("(mu + 0 * mu).mass", muon)[0] == pytest.approx(0.10566, rel=1e-4)
+
+
+def test_rounding_gives_no_negative_mass():
+    photon = {"g_px": [3.0], "g_py": [0.0], "g_pz": [4.0], "g_e": [4.9999999]}
+    assert value("g.mass", photon) == [0]
+
+
+@pytest.mark.parametrize(
+    ("expression", "message"),
+    [
+        ("n == 2 & x > 0", "ambiguous.*and"),
+        ("x < n == 1", "ambiguous"),
+        ("J + J", "pairs"),
+        ("J_pt + J_pt[1:]", "different lengths"),
+        ("n > 1 ? 1 : 2", "where"),
+        ("n = 1", "=="),
+        ("J_pT", "Did you mean 'J_pt'"),
+        ("a - b", "`a-b`"),
+        ("J[0].ptt", "Did you mean 'pt'"),
+        ("sqr(x)", "sqrt"),
+        ("sqrt(x, x)", "wrong arguments"),
+        ("J[0] > 1", "component"),
+        ("kind > 1", "text"),
+        ("__import__('os').system('true')", "unknown function"),
+        ("x.__class__", "has no"),
+        ("[y for y in x]", "parse|language"),
+        ("{1: 2}", "language"),
+    ],
+)
+def test_refusals(expression, message):
+    with pytest.raises(hepnn.HepnnError, match=message):
+        value(expression, EVENTS)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x+" * MAX_LENGTH + "x",
+        "-" * 2 * MAX_DEPTH + "x",
+        "(" * 1000 + "x" + ")" * 1000,
+        "x" + "+x" * 1500,
+        "!" * 3000 + "x",
+    ],
+)
+def test_limits(text):
+    start = time.perf_counter()
+    with pytest.raises(hepnn.HepnnError, match=r"characters|nested"):
+        parse(text)
+    assert time.perf_counter() - start < 5
+
+
+@given(st.integers(1, 3 * MAX_DEPTH))
+def test_nesting_is_accepted_exactly_up_to_the_limit(depth):
+    text = "abs(" * depth + "n" + ")" * depth
+    if depth < MAX_DEPTH:
+        assert value(text, EVENTS) == [2, 0, 1]
+    else:
+        with pytest.raises(hepnn.HepnnError, match="nested"):
+            parse(text)
+
+
+TOKENS = [
+    "x",
+    "n",
+    "J",
+    "J_pt",
+    "kind",
+    ".pt",
+    "0",
+    "1.5",
+    "'a'",
+    "sum",
+    "pairs",
+    "where",
+    "closest",
+    "&&",
+    "==",
+    *"+-*/^!~&%<()[],:` ",
+]
+
+
+@given(st.lists(st.sampled_from(TOKENS), max_size=8).map("".join))
+def test_any_text_gives_a_value_or_a_refusal(text):
+    try:
+        result = hepnn.read(EVENTS, define={"result": text})
+    except hepnn.HepnnError:
+        return
+    assert len(result) == 3
+
+
+# C++'s binding strengths, with TFormula's ^ on top.
+STRENGTH = {"||": 1, "&&": 2, "==": 3, "!=": 3, "<": 3, ">=": 3, "+": 5, "-": 5, "*": 6, "^": 8}
+MEANING = {
+    "||": lambda a, b: bool(a or b),
+    "&&": lambda a, b: bool(a and b),
+    "==": lambda a, b: a == b,
+    "!=": lambda a, b: a != b,
+    "<": lambda a, b: a < b,
+    ">=": lambda a, b: a >= b,
+    "+": lambda a, b: a + b,
+    "-": lambda a, b: a - b,
+    "*": lambda a, b: a * b,
+    "^": lambda a, b: a**b,
+}
+VARIABLES = {"a": 2.0, "b": 3.0, "c": 0.0}
+
+
+def joined(op, left, right):
+    """(text, strength, value), with only the parentheses that ROOT needs."""
+    own = STRENGTH[op]
+    first = left[0] if left[1] >= own + (own in (3, 8)) else f"({left[0]})"
+    second = right[0] if right[1] > own else f"({right[0]})"
+    return f"{first} {op} {second}", own, float(MEANING[op](left[2], right[2]))
+
+
+def prefixed(op, operand):
+    text = operand[0] if operand[1] > 7 else f"({operand[0]})"
+    return op + text, 7, float(not operand[2]) if op == "!" else -operand[2]
+
+
+TREES = st.recursive(
+    st.sampled_from([(name, 9, number) for name, number in VARIABLES.items()]),
+    lambda inner: (
+        st.builds(joined, st.sampled_from([op for op in STRENGTH if op != "^"]), inner, inner)
+        | st.builds(joined, st.just("^"), inner, st.just(("2", 9, 2.0)))
+        | st.builds(prefixed, st.sampled_from("!-"), inner)
+    ),
+    max_leaves=7,
+)
+
+
+@given(TREES)
+def test_precedence_is_that_of_root(tree):
+    assert value(tree[0], {name: [number] for name, number in VARIABLES.items()}) == [tree[2]]
+
+
+def test_precedence_against_root_itself():
+    texts = [
+        "!a > 1",
+        "!c + 1",
+        "-a^2",
+        "a*b^a",
+        "a^2 + b^2",
+        "b || c && c",
+        "a - b - a",
+        "a / b * a",
+        "7 / 2",
+        "!c && a < b",
+        "TMath::Sign(a, -b)",
+    ]
+    calls = "".join(
+        f'printf("%.15g\\n", TTreeFormula("f", "{text}", &t).EvalInstance());' for text in texts
+    )
+    branches = "".join(f'double {n} = {x}; t.Branch("{n}", &{n});' for n, x in VARIABLES.items())
+    theirs = [float(word) for word in root_macro(f"TTree t; {branches} t.Fill(); {calls}")]
+    ours = [float(value(text, {n: [x] for n, x in VARIABLES.items()})[0]) for text in texts]
+    assert ours == pytest.approx(theirs)

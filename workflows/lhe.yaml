@@ -1,0 +1,13 @@
+# Regresses the mass of the leptons' true parent in an LHE file. Point `files` at your own.
+samples:
+  z: {files: lhe/*.lhe.gz}       # its weights are used, with their signs
+particles:
+  leptons:
+    from: particles
+    where: status == 1 and abs(pdg_id) in [11, 13, 15]
+    sort: pt
+select:
+  - leptons[0].parent.pdg_id == 23
+inputs: [leptons]
+targets:
+  mass: leptons[0].parent.mass
