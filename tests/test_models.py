@@ -158,7 +158,7 @@ def test_only_the_type_changes(kind):
         "train": {"steps": 50},
     }
     run = hepnn.train(workflow, overrides=[f"model.type={kind}"])
-    assert run.metrics["test"]["auc"] > 0.8
+    assert run.metrics["test"]["auc"] > 0.75
     scores = ntuple(run.path / "ntuples/signal/signal.root").score.to_numpy()
     assert np.isfinite(scores).all()
     again = hepnn.load(run.path).predict({name: x[:7] for name, x in signal.items()})

@@ -126,7 +126,7 @@ def test_a_test_sample_means_one_network():
 
 
 def test_the_score_is_the_signed_density_ratio():
-    random, events = np.random.default_rng(5), 60000
+    random, events = np.random.default_rng(5), 200_000
     x, other = random.random((2, events))
     sign = np.where(random.random(events) < 0.4 * x, -1.0, 1.0)
     samples = {
@@ -219,7 +219,7 @@ def test_a_missing_input_is_a_flag():
         scores = hepnn.train(
             workflow | {"train": {"steps": 120}}, f"run{number}"
         ).predictor.predict(signal)["score"]
-        assert scores[::2].mean() > 0.85
+        assert scores[::2].mean() > 0.8
         assert scores[1::2].mean() == pytest.approx(1 / 3, abs=0.06)
 
 

@@ -1,5 +1,6 @@
 """The commands. Each imports its job when it runs, so that --help is quick."""
 
+import io
 import json
 import signal
 import sys
@@ -173,6 +174,8 @@ def schema(
 def main() -> None:
     # A batch system's SIGTERM then unwinds like Ctrl-C, and removes half-written files.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a terminal without σ is no reason to fail
     try:
         app(prog_name="hepnn")
     except HepnnError as error:

@@ -74,7 +74,11 @@ class Numbers(Column):
     def take(self, index: Array) -> "Numbers":
         if self.constant:
             return self
-        return Numbers(gather(self.data, index), self._absent_at(index))
+        values, absent = gather(self.data, index), self._absent_at(index)
+        if absent is None or self.kind != "f":
+            return Numbers(values, absent)
+        values[np.flatnonzero(absent)] = np.nan
+        return Numbers(values)
 
     def missing(self) -> Array:
         if self.kind == "f":
@@ -102,6 +106,7 @@ class Lists(Column):
         self.offsets = offsets
         self.content = repeated(content, int(offsets[-1]))
         self.absent = absent
+        self._elements: dict[int, Column] = {}
 
     @classmethod
     def from_counts(cls, counts: Array, content: Column, absent: Array | None = None) -> "Lists":
@@ -146,8 +151,11 @@ class Lists(Column):
 
     def at(self, position: int) -> Column:
         """One element of each list, counted from the end if negative."""
-        index = (self.offsets[:-1] if position >= 0 else self.offsets[1:]) + position
-        return self.content.take(np.where(self.counts > max(position, ~position), index, -1))
+        if position not in self._elements:  # kept, so that jets[0].px is worked out once
+            index = (self.offsets[:-1] if position >= 0 else self.offsets[1:]) + position
+            exists = self.counts > max(position, ~position)
+            self._elements[position] = self.content.take((index + 1) * exists - 1)
+        return self._elements[position]
 
     def descending(self, key: Array) -> Array:
         """The flat order that sorts each list by `key`, highest first and missing last."""

@@ -53,7 +53,7 @@ def plan_normalisation(
     from_generator = reader.weight is not None or reader.source.generator is not None
     if isinstance(wanted, float):
         total.origin, total.sum_of_weights = "the workflow", wanted
-    elif wanted == "events" or (wanted is None and from_generator):
+    elif str(wanted).lower() == "events" or (wanted is None and from_generator):
         total.origin = "the sum over all entries"
     elif found := reader.bookkeeping(wanted):
         total.origin, total.sum_of_weights = found[1], found[0] + (total.sum_of_weights or 0)

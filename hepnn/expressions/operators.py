@@ -121,6 +121,9 @@ def compare(op: ast.cmpop, left: Column, right: Column) -> Column:
     def apply(first: Column, second: Column) -> Column:
         a, b = numbers(first), numbers(second)
         if (a.kind == "U") != (b.kind == "U"):
+            blank = (b if a.kind == "U" else a).missing()
+            if blank.all():  # a column with no values has no type
+                return Numbers(np.zeros_like(blank), blank)
             raise ExpressionError("text is compared with a number")
         x, y = (a.floats(), b.floats()) if "f" in (a.kind, b.kind) else (a.data, b.data)
         result = np.asarray(_COMPARISONS[type(op)](x, y))

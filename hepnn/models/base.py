@@ -33,6 +33,14 @@ class Recipe:
     """The decay of the running average of the weights, which is what gets validated and kept."""
 
 
+def deep_recipe(rows: int, regression: bool, length: float, learning_rate: float) -> Recipe:
+    """For the networks that could learn their events by heart: the fewer there are, the stronger
+    the weight decay. There are `length` · √rows steps."""
+    decay = 0.02 if regression else min(1.0, 0.6 * (30_000 / rows) ** 0.85)
+    batch_size = min(256, max(rows // 12, 8))
+    return Recipe(int(length * rows**0.5), batch_size, learning_rate, decay, averaging=0.99)
+
+
 class Calibrated(nn.Module):
     """A part of a network that takes its scaling from a whole batch."""
 

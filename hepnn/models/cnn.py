@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from hepnn.core.errors import WorkflowError
 from hepnn.core.layout import Layout
-from hepnn.models.base import Batch, Network, Recipe
+from hepnn.models.base import Batch, Network, Recipe, deep_recipe
 from hepnn.models.context import Context
 from hepnn.models.convolutions import BLOCKS, convolution
 from hepnn.models.invariants import Polar, around_axis
@@ -62,7 +62,7 @@ class CNN(Network):
         )
 
     def recipe(self, rows: int, regression: bool) -> Recipe:
-        return Recipe(int(12 * rows**0.5), min(256, max(rows // 12, 8)), 4e-3, 0.1)
+        return deep_recipe(rows, regression, 8, 5e-3)
 
     def images(self, batch: Batch) -> dict[str, Tensor]:
         """Each view as [rows, channels, height, width], before any scaling."""

@@ -30,7 +30,8 @@ class Context(Calibrated):
         self.width = self.flatten.width + len(self.flatten.flagged)
 
     def calibrate(self, batch: Batch) -> None:
-        self.scaling.calibrate(self.flatten(batch))
+        if self.width:
+            self.scaling.calibrate(self.flatten(batch))
 
     def forward(self, batch: Batch) -> Tensor:
         if not self.width:

@@ -16,7 +16,6 @@ from hepnn.models.layers import Head, MemberLinear, full_precision
 from hepnn.models.scaling import QuantileEmbedding
 
 MOST_EMBEDDED = 400
-BEND = 1.0
 
 
 class DNN(Network):
@@ -83,10 +82,7 @@ class DNN(Network):
         if not isinstance(self.body, _Ensemble):
             return 0.0
         # A lasso on the gates switches off the inputs that only carry noise.
-        lasso = self.body.gates.abs().sum(1).mean() * (0.08 / rows**0.5)
-        # And a curve bends only where enough events ask for it.
-        bends: Tensor = self.body.scaling.curves.diff(dim=1).abs().sum()
-        return torch.add(lasso, bends, alpha=BEND / rows)
+        return torch.mul(self.body.gates.abs().sum(1).mean(), 0.08 / rows**0.5)
 
     def tuning(self, name: str) -> tuple[float, float]:
         return {"body.gates": (3.0, 0.0), "body.scaling.curves": (2.0, 5.0)}.get(name, (1.0, 1.0))

@@ -24,7 +24,7 @@ def particle_features(particles: Tensor, group: Group, features: str) -> Tensor:
     else:
         columns = [floor_log(p.pt), p.phi.cos(), p.phi.sin()]
         columns += [p.eta, floor_log(p.mass, 1)] if full else []
-        if group.is_list:
+        if group.size > 1:
             eta, phi, share = around_axis(p)
             columns += [eta, phi, floor_log(share, 1e-5), floor_log(torch.hypot(eta, phi), 1e-2)]
     return torch.cat([torch.stack(columns, -1), particles[..., 4:]], -1)

@@ -1,13 +1,14 @@
 """A network over the invariants of particle pairs and triplets."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from hepnn.core.errors import WorkflowError
-from hepnn.core.layout import Layout
-from hepnn.models.base import Batch, Network, Recipe
+from hepnn.core.layout import Group, Layout
+from hepnn.models.base import Batch, Network, Recipe, deep_recipe
 from hepnn.models.context import Context
 from hepnn.models.invariants import Cloud, Polar, around_axis, resized
 from hepnn.models.layers import Head, full_precision
@@ -50,7 +51,7 @@ class Interaction(Network):
             nn.Linear(OWN_FEATURES + 2 * len(g.attributes), nodes) for g in self.groups
         )
         self.context = Context(layout, [group.name for group in self.groups])
-        self.event_scaling = Standardise(EVENT_FEATURES, robust=True)
+        self.event_scaling = Standardise(EVENT_FEATURES, robust=True, least=0.02)
         self.event = nn.Linear(EVENT_FEATURES + self.context.width, nodes)
         self.body = (Subsets if self.few else Neighbourhoods)(
             layout.particles, nodes, depth, activation
@@ -61,14 +62,12 @@ class Interaction(Network):
         self.typical_pt: Tensor
         self.register_buffer("typical_pt", torch.ones(()))
 
+    @classmethod
+    def suited(cls, layout: Layout, rows: int, regression: bool, given: Any) -> dict[str, Any]:
+        return {"nodes": 64 if layout.particles <= FEW else 48}
+
     def recipe(self, rows: int, regression: bool) -> Recipe:
-        return Recipe(
-            int((20 if self.few else 14) * rows**0.5),
-            min(256, max(rows // 12, 8)),
-            5e-3,
-            0.2,
-            averaging=0.99,
-        )
+        return deep_recipe(rows, regression, 12, 1.2e-2 if self.few else 8e-3)
 
     def _lists(self, batch: Batch) -> list[Tensor]:
         """Hardest first, so that the order they came in can't matter."""
@@ -102,7 +101,7 @@ class Interaction(Network):
             polar, mask, visible, torch.atanh((pz / (energy + 1e-9)).clamp(-0.9999, 0.9999))
         )
 
-    def _own(self, particles: Tensor, cloud: Cloud) -> Tensor:
+    def _own(self, particles: Tensor, group: Group, cloud: Cloud) -> Tensor:
         p = Polar.of(particles)
         eta, phi, share = around_axis(p)
         columns = [
@@ -111,8 +110,8 @@ class Interaction(Network):
             p.eta.abs(),
             (p.eta - cloud.rapidity) * torch.tanh(2 * cloud.rapidity),
             floor_log(share, 1e-4),
-            # Of a balanced event's summed momentum, the direction is rounding noise.
-            torch.zeros_like(eta) if self.few else torch.hypot(eta, phi),
+            # The distance from the axis, for a list that may be a jet's constituents.
+            torch.hypot(eta, phi) if group.size > FEW else torch.zeros_like(eta),
         ]
         return torch.cat([torch.stack(columns, -1), particles[..., 4:]], -1)
 
@@ -135,9 +134,9 @@ class Interaction(Network):
         super().calibrate(batch)
         lists = self._lists({name: values[:4096] for name, values in batch.items()})
         cloud = self._cloud(lists)
-        for scaling, particles in zip(self.scalings, lists, strict=True):
+        for scaling, particles, group in zip(self.scalings, lists, self.groups, strict=True):
             assert isinstance(scaling, Standardise)
-            scaling.calibrate(self._own(particles, cloud)[~particles[..., 0].isnan()])
+            scaling.calibrate(self._own(particles, group, cloud)[~particles[..., 0].isnan()])
         self.event_scaling.calibrate(self._event(cloud))
         self.event_scaling.gain[-1] *= 0.25  # the two beams are usually alike
         self.typical_pt.copy_(cloud.polar.pt.sum(1).mean().clamp(min=1e-9))
@@ -149,9 +148,13 @@ class Interaction(Network):
             cloud = self._cloud(lists)
             own = [
                 torch.cat(
-                    [scaling(self._own(particles, cloud)), particles[..., 4:].isnan().float()], -1
+                    [
+                        scaling(self._own(particles, group, cloud)),
+                        particles[..., 4:].isnan().float(),
+                    ],
+                    -1,
                 )
-                for scaling, particles in zip(self.scalings, lists, strict=True)
+                for scaling, particles, group in zip(self.scalings, lists, self.groups, strict=True)
             ]
             event = torch.cat([self.event_scaling(self._event(cloud)), self.context(batch)], 1)
         event = self.event(event)

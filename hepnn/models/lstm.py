@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from hepnn.core.errors import WorkflowError
 from hepnn.core.layout import Group, Layout
-from hepnn.models.base import Batch, Network, Recipe
+from hepnn.models.base import Batch, Network, Recipe, deep_recipe
 from hepnn.models.context import Context
 from hepnn.models.encoding import ParticleEncoder, pooled, present
 from hepnn.models.layers import Head, stack
@@ -42,7 +42,7 @@ class LSTM(Network):
         self.head = Head([summaries + self.context.width, *hidden], outputs, activation, dropout)
 
     def recipe(self, rows: int, regression: bool) -> Recipe:
-        return Recipe(int(12 * rows**0.5), min(256, max(rows // 12, 8)), 6e-3, 0.05)
+        return deep_recipe(rows, regression, 9, 1e-2)
 
     def forward(self, batch: Batch) -> Tensor:
         read = [reader(batch[g.name]) for reader, g in zip(self.readers, self.lists, strict=True)]

@@ -23,7 +23,7 @@ class Neighbourhoods(nn.Module):
         super().__init__()
         self.slots = slots
         self.register_buffer("distance", torch.ones(()))
-        self.scaling = Standardise(INVARIANTS, robust=True)
+        self.scaling = Standardise(INVARIANTS, robust=True, least=0.02)
         self.start = nn.Linear(INVARIANTS, nodes)
         self.blocks = nn.ModuleList(_Block(nodes, activation) for _ in range(depth))
         self.summary = 2 * nodes + 2

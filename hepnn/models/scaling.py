@@ -11,15 +11,16 @@ def floor_log(x: Tensor, floor: float = 1e-3) -> Tensor:
 class Standardise(nn.Module):
     """Mean 0 and variance 1 along the last axis; missing becomes 0.
 
-    With `robust`, outliers don't set the scale and are compressed logarithmically.
+    With `robust`, outliers don't set the scale and are compressed logarithmically. A spread
+    below `least` isn't magnified: in a derived quantity it is rounding noise.
     """
 
     centre: Tensor
     gain: Tensor
 
-    def __init__(self, features: int, robust: bool = False) -> None:
+    def __init__(self, features: int, robust: bool = False, least: float = 0) -> None:
         super().__init__()
-        self.robust = robust
+        self.robust, self.least = robust, least
         self.register_buffer("centre", torch.zeros(features))
         self.register_buffer("gain", torch.ones(features))
 
@@ -35,7 +36,9 @@ class Standardise(nn.Module):
         centre = x.nanmean(0).nan_to_num()
         self.centre.copy_(centre)
         # What was constant in training is ignored, whatever it is later.
-        self.gain.copy_(torch.where(spread > 1e-7 * centre.abs() + 1e-30, 1 / spread, 0))
+        self.gain.copy_(
+            torch.where(spread > 1e-7 * centre.abs() + 1e-30, 1 / spread.clamp(min=self.least), 0)
+        )
 
     def forward(self, x: Tensor) -> Tensor:
         scaled = torch.where(x.isnan(), 0.0, (x - self.centre) * self.gain)

@@ -41,7 +41,9 @@ class Subsets(nn.Module):
             "relations", relations / relations.sum(-1, keepdim=True).clamp(min=1), persistent=False
         )
         self.counts = [count for k in reach if (count := int((order == k).sum()))]
-        self.scalings = nn.ModuleList(Standardise(INVARIANTS, robust=True) for _ in self.counts)
+        self.scalings = nn.ModuleList(
+            Standardise(INVARIANTS, robust=True, least=0.02) for _ in self.counts
+        )
         self.starts = nn.ModuleList(
             nn.Linear(INVARIANTS + 4 * len(HARMONICS), nodes) for _ in self.counts
         )

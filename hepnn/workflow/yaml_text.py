@@ -20,6 +20,7 @@ _HINTS = {
     r"(^\s*-|[:\[,])\s*!": 'Quote a value that starts with !: "!(a > 1)"',
     r"[\[{].*[\w)]\[": "Inside [...] or {...}, YAML takes [ for a new list. "
     + _BLOCK_LIST.format("jets[0].pt"),
+    r"^```": "Remove the Markdown fence",
     r"^ *\t": "Indent with spaces, not tabs",
 }
 
@@ -38,6 +39,8 @@ def parse_yaml(text: bytes | str, name: str) -> tuple[Any, dict[KeyPath, int]]:
         source = text.decode(errors="replace") if isinstance(text, bytes) else text
         line = "".join(source.splitlines()[mark.line : mark.line + 1])
         hint = next((f". {fix}" for sign, fix in _HINTS.items() if re.search(sign, line)), "")
+        if "\xa0" in source:
+            hint += ". The file has non-breaking spaces; replace them with plain ones"
         problem = re.sub(r"(duplicate key \S+) with value.*", r"\1", error.problem, flags=re.S)
         raise WorkflowError(f"{name}, line {mark.line + 1}: {problem}{hint}") from None
     except (YAMLError, ValueError, TypeError, AssertionError) as error:
