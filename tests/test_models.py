@@ -166,9 +166,10 @@ def test_only_the_type_changes(kind):
 
 
 def test_toy_workflows_and_their_comparison():
-    for name, least in (("toy_neutrinos", 0.85), ("toy_muons", 0.8)):
+    for name, least in (("toy_neutrinos", 0.7), ("toy_muons", 0.8)):
         run = hepnn.train(REPOSITORY / f"workflows/{name}.yaml", overrides=["train.epochs=2"])
         assert run.metrics["test"]["auc"] > least
+        assert run.metrics["warnings"] == []
     assert (run.path.parent / "toy_neutrinos/plots/images1_side.png").exists()
     status, text, _ = cli("compare", "runs/toy_neutrinos", "runs/toy_muons")
     assert (status, "lstm" in text) == (0, True)

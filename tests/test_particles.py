@@ -83,6 +83,8 @@ def test_mev_converts_the_four_vector_alone():
     entry = {"from": "j", "where": "pt > 30", "attributes": ["raw"]}
     with pytest.raises(hepnn.HepnnError, match="units: MeV"):
         hepnn.read(events, particles={"jets": entry})
+    with pytest.raises(hepnn.HepnnError, match="List j under 'particles'"):
+        value("j[0].pt", events)
     found = hepnn.read(events, particles={"jets": entry | {"units": "MeV"}}).jets[0]
     assert (found.pt.tolist(), found.mass.tolist(), found.raw.tolist()) == (
         [40, 50],

@@ -8,7 +8,9 @@ from pathlib import Path
 
 import awkward as ak
 import numpy as np
+import pyhepmc
 import pytest
+import uproot
 from events import REPOSITORY, cli, ntuple
 
 import hepnn
@@ -85,6 +87,11 @@ def test_collections(data, name, entry, count, component, mean):
     assert ak.mean(events.x) == pytest.approx(mean, rel=1e-6)
 
 
+def test_a_collection_wins_over_an_unreadable_branch_of_its_name(data):
+    entry = {"from": "AnalysisJets[:1]", "units": "MeV"}
+    assert ak.max(ak.num(hepnn.read(data / "formats/physlite.root", particles={"j": entry}).j)) == 1
+
+
 def test_only_the_needed_branches_are_read(data):
     chunk = next(open_reader(Source(str(data / "formats/delphes.root"))).chunks())
     Plan(Selection.model_validate({"particles": {"j": "Jet"}, "inputs": ["sum(j.pt)"]})).rows(chunk)
@@ -97,8 +104,6 @@ def test_a_misspelt_rntuple_field_is_refused(data):
 
 
 def test_a_skim_is_normalised_by_its_runs_tree(data):
-    import uproot
-
     files = [data / "formats/nanoaod_dy.root", data / "formats/nanoaod_dy_empty.root"]
     sample = {"files": files, "cross_section": 2.0}
     export_features({"luminosity": 3, "samples": {"s": sample}, "inputs": ["MET_pt"]}, "out")
@@ -150,7 +155,7 @@ def test_a_generator_file_brings_its_cross_section(data):
 
 def test_the_true_parent(data):
     leptons = {"l": {"from": "particles", "where": "status == 1 and abs(pdg_id) in [11, 13, 15]"}}
-    define = {"true": "l[0].parent.mass", "seen": "sum(l).mass", "charge": "sum(l.charge)"}
+    define = {"true": "l[0].parent.mass", "seen": "sum(l).mass", "charge": "sum(l).charge"}
     events = hepnn.read(
         data / "generators/madgraph_z_fxfx.lhe.gz",
         particles=leptons,
@@ -163,8 +168,6 @@ def test_the_true_parent(data):
 
 
 def test_hepmc_mothers_agree_with_pyhepmc(data):
-    import pyhepmc
-
     for name in ("hepmc2.hepmc", "hepmc3.dat"):
         with pyhepmc.open(data / "generators" / name) as file:
             event = file.read()

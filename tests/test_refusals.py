@@ -1,5 +1,6 @@
 """Each mistake gives one message, exit status 2, and leaves the files as they were."""
 
+import sys
 import time
 from pathlib import Path
 
@@ -146,7 +147,7 @@ def test_finished_work_is_replaced_only_on_request():
 
 
 def test_a_missing_extra_names_its_install_command(monkeypatch):
-    monkeypatch.setitem(__import__("sys").modules, "h5py", None)
+    monkeypatch.setitem(sys.modules, "h5py", None)
     Path("t.h5").touch()
     refused("", '".[tables]"', command=("inspect", "t.h5"))
 

@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 
 SOURCE_INDEX = "source_index"
 _ANCESTRY = (("mother1", "genpartidxmother", "m1"), ("pdg_id", "pdgid", "pid"))
-IMPLAUSIBLE_PT = 7000  # GeV: no LHC collision gives more
+# A pT in GeV, and the share and number of particles above it that no LHC sample has.
+IMPLAUSIBLE = ((7000, 0.01, 3), (2500, 0.5, 20))
 
 
 def from_members(members: Members, scope: "EventScope") -> Column:
@@ -192,13 +193,19 @@ def _in_gev(particles: Particles, entry: Entry) -> Particles:
 
         return particles.moved(lazily(particles.components, converted)).extended({}, in_gev=True)
     if entry.units is None and particles.components and not particles.view.in_gev:
-        high = np.count_nonzero(particles["pt"] > IMPLAUSIBLE_PT)
-        if high >= 3 and high > 0.05 * len(particles):
-            raise InputError(
-                f"{high / len(particles):.0%} of these particles have pT above {IMPLAUSIBLE_PT}, "
-                "which is implausible in GeV. Add 'units: MeV', or 'units: GeV' if it is right"
-            )
+        require_plausible(particles, "Add")
     return particles.extended({}, in_gev=True)
+
+
+def require_plausible(particles: Particles, remedy: str) -> None:
+    """Refuse momenta that look like MeV. A stray mismeasured track mustn't trip this."""
+    pt = particles["pt"]
+    for limit, share, fewest in IMPLAUSIBLE:
+        if (high := np.count_nonzero(pt > limit)) >= max(fewest, share * len(pt)):
+            raise InputError(
+                f"{high / len(pt):.0%} of these particles have pT above {limit}, which is "
+                f"implausible in GeV. {remedy} 'units: MeV', or 'units: GeV' if it is right"
+            )
 
 
 def _real(particles: Particles, in_list: bool) -> Array:

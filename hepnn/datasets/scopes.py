@@ -6,11 +6,12 @@ import numpy as np
 
 from hepnn.core.chunk import Chunk
 from hepnn.core.columns import Array, Column, Numbers
-from hepnn.core.errors import ExpressionError, at, suggestion
+from hepnn.core.errors import ExpressionError, InputError, at, suggestion
 from hepnn.datasets.branches import stored_name, without_sentinels
 from hepnn.datasets.collections import find_collection, list_collections
-from hepnn.datasets.particle_lists import build_entry, from_members
+from hepnn.datasets.particle_lists import build_entry, from_members, require_plausible
 from hepnn.expressions.evaluation import Scope
+from hepnn.features.combinatorics import particles_in
 from hepnn.workflow.schema import Selection
 
 
@@ -74,12 +75,20 @@ class EventScope(_Defining):
         return self._branches[name]
 
     def find(self, name: str) -> Column | None:
-        found = self._own(name)
-        if found is None:
-            found = self.branch(name)
-        if found is None and name == "Entry$":
+        if name == "Entry$":
             return Numbers(np.arange(self.chunk.start, self.chunk.stop))
-        return self._collection(name) if found is None else found
+        if (found := self._own(name)) is not None:
+            return found
+        try:
+            found = self.branch(name)
+        except InputError:  # in PHYSLITE an unreadable object has its collection's name
+            if find_collection(name, self.chunk.names) is None:
+                raise
+        if found is None and (found := self._collection(name)) is not None:
+            entries = (self.selection.particles.get(opened) for opened in self.open)
+            if not any(entry and entry.units for entry in entries):
+                require_plausible(particles_in(found), f"List {name} under 'particles' with")
+        return found
 
     def _own(self, name: str) -> Column | None:
         if name not in self.selection.particles:

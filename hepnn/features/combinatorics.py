@@ -60,10 +60,13 @@ def particles_in(column: Column) -> Particles:
 def summed(lists: Lists) -> Particles:
     """The sum of each list's four-vectors."""
     content = particles_in(lists)
-    names = additive_components(content)
-    return Particles(
-        len(lists), lazily(names, lambda n: Numbers(lists.reduce(np.add, content[n], 0)))
-    )
+
+    def total(values: Array) -> Column:
+        return Numbers(lists.reduce(np.add, values, 0))
+
+    components = lazily(additive_components(content), lambda name: total(content[name]))
+    fields = {"charge": lambda: total(content.charge())} if content.charged else {}
+    return Particles(len(lists), components, fields)
 
 
 def distances(first: Lists, second: Lists) -> tuple[Lists, Array]:

@@ -120,6 +120,15 @@ class Particles(Column):
             raise ExpressionError(f"the particle has no '{name}'. {suggestion(name, self.names())}")
         return found
 
+    @property
+    def charged(self) -> bool:
+        return "charge" in map(str.lower, self.fields)
+
+    def charge(self) -> Array:
+        column = self.field("charge")
+        assert isinstance(column, Numbers)
+        return column.floats()
+
     def take(self, index: Array) -> "Particles":
         return Particles(
             len(index),
@@ -157,18 +166,11 @@ def additive_components(*particles: Particles) -> tuple[str, ...]:
 
 def add(first: Particles, second: Particles, sign: int = 1) -> Particles:
     """The sum, or the difference, of four-vectors. Charges add too."""
-
-    def charge() -> Column:
-        a, b = (particle.field("charge") for particle in (first, second))
-        assert isinstance(a, Numbers)
-        assert isinstance(b, Numbers)
-        return Numbers(a.floats() + sign * b.floats())
-
     combine = np.add if sign > 0 else np.subtract
     names = additive_components(first, second)
     components = lazily(names, lambda name: Numbers(combine(first[name], second[name])))
-    charged = all("charge" in map(str.lower, p.fields) for p in (first, second))
-    return Particles(len(first), components, {"charge": charge} if charged else {})
+    charge = {"charge": lambda: Numbers(combine(first.charge(), second.charge()))}
+    return Particles(len(first), components, charge if first.charged and second.charged else {})
 
 
 def concatenate(columns: Sequence[Column]) -> Column:

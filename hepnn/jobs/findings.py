@@ -61,8 +61,9 @@ def _samples(outcome: Outcome, metrics: Metrics) -> Iterator[str]:
     if len(scaled) > 1:
         yield "Only some samples have a cross section, so the significance may mean little."
     labelled = np.flatnonzero(dataset.label >= 0)
-    content = np.nan_to_num(next(iter(outcome.quantities.values()))[labelled]).astype(np.float64)
-    fingerprints = mix(dataset.key[labelled]) ^ content.view(np.uint64)
+    fingerprints = dataset.key[labelled]
+    for values in list(outcome.quantities.values())[:8]:
+        fingerprints = mix(fingerprints ^ values[labelled].astype(np.float64).view(np.uint64))
     repeats = len(labelled) - len(np.unique(fingerprints))
     if repeats > 0.01 * len(labelled) and not dataset.workflow.each:
         yield f"{repeats:,} events look like copies of others, which makes the errors too small."

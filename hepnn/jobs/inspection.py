@@ -1,6 +1,7 @@
 """What a file holds, and a workflow to start from."""
 
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -17,6 +18,7 @@ from hepnn.readers.formats import open_reader
 from hepnn.readers.sources import file_sources
 from hepnn.workflow.schema import Selection
 
+_TRUTH = re.compile(r"(?i).*truth|gen|born|hard|lhe|mc")
 _USUAL = ("muon", "electron", "jet", "lepton", "met", "missing", "particle", "daughter")
 _NO_FEATURES = ("weight", "label", "class", "target", "type", "run", "event", "lumi")
 
@@ -57,6 +59,8 @@ def starter_workflow(trees: list[Contents]) -> str:
     """Classifies the trees against each other or, with one, regresses a quantity of it."""
     first = trees[0]
     particles = dict(_usable_particles(first))
+    if any("units" in entry for entry in particles.values()):  # a file has one unit
+        particles = {name: entry | {"units": "MeV"} for name, entry in particles.items()}
     used = {b for c in particles.values() for b in first.collections[c["from"]].fields.values()}
     numbers = [] if particles and len(first.chunk.names) > 40 else _usable_numbers(first, used)
     inputs = [*particles, *numbers]
@@ -95,7 +99,7 @@ def _usable_particles(contents: Contents) -> Iterator[tuple[str, dict[str, str]]
     """Up to six collections that read and aren't empty; of many, those with the usual names."""
     names = list(contents.collections)
     if len(names) > 6:
-        plain = sorted(names, key=len)
+        plain = sorted(names, key=lambda n: (bool(_TRUTH.match(n)), len(n)))
         names = [n for word in _USUAL for n in [n for n in plain if word in n.lower()][:1]] or names
     found = 0
     for collection in dict.fromkeys(names):

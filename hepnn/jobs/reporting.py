@@ -18,7 +18,7 @@ from hepnn.models.cnn import CNN
 from hepnn.plots.report import Page, Section, save_picture, write_page
 
 Figures = Iterator[tuple[str, str, Figure]]
-BLINDED_SIGNAL = 0.8
+BLINDED_SIGNAL = 0.9
 MOST_TARGETS = 8
 
 

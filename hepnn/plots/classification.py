@@ -99,16 +99,16 @@ def score_yields(
         line = histogram(x, edges, w)
         draw(axes, line, errors=True, color=f"C{number}", linewidth=2, label=verbatim(label, 18))
     if data is not None:
+        from hist.intervals import poisson_interval  # brings in SciPy, which is slow to import
+
         visible = edges[edges <= blind_from]
         if len(visible) > 1:
             seen = data if len(visible) == len(edges) else data[data < visible[-1]]
-            draw(
-                axes,
-                histogram(seen, visible),
-                histtype="errorbar",
-                errors=True,
-                color="k",
-                label="Data",
+            counts = histogram(seen, visible).values()
+            filled, centres = counts > 0, (visible[1:] + visible[:-1]) / 2
+            errors = np.abs(poisson_interval(counts[filled]) - counts[filled])
+            axes.errorbar(
+                centres[filled], counts[filled], errors, fmt="ko", ms=5, lw=1.3, label="Data"
             )
         if len(visible) < len(edges):
             start = visible.max(initial=0)

@@ -48,7 +48,7 @@ def _tables(events: Any) -> dict[str, Any]:
         return {"": events}
     if isinstance(events, np.ndarray) and events.dtype.names:
         return {name: events[name] for name in events.dtype.names}
-    if isinstance(events, Mapping) or hasattr(events, "columns"):
+    if hasattr(events, "items"):
         return {str(name): _array(values) for name, values in events.items()}
     raise InputError(
         f"events need named fields, which a {type(events).__name__} lacks. "

@@ -35,8 +35,8 @@ class Report(Section):
     energy: PositiveFloat | None = None
     """√s in TeV, for the label."""
     blind: bool = True
-    """Hide collision data at the scores that hold the best 80% of the signal, and altogether in a
-    regression."""
+    """Hide collision data at the scores that hold the best 90% of the signal. No other plot shows
+    data."""
     background_uncertainty: NonNegativeFloat = 0
     """A relative uncertainty on the background, for the significance."""
 
