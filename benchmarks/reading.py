@@ -4,7 +4,8 @@ predictor's latency.
 python benchmarks/reading.py [events ...]
 """
 
-import resource
+import re
+import subprocess
 import sys
 import tempfile
 import time
@@ -123,14 +124,22 @@ def fastest(function, *arguments, repeats=3):
     return min(times)
 
 
+def peak_memory(path):
+    """In MB, of a fresh process on Linux."""
+    status = subprocess.check_output([sys.executable, __file__, "--memory", path], text=True)
+    return int(re.search(r"VmHWM:\s+(\d+)", status)[1]) / 1024
+
+
+if sys.argv[1:2] == ["--memory"]:
+    ours(sys.argv[2])
+    print(Path("/proc/self/status").read_text())
+    sys.exit()
+
 with tempfile.TemporaryDirectory() as folder:
     print("| Events | hepnn s | Loop s | Threaded loop s | Peak memory MB |")
     for count in map(int, sys.argv[1:] or [10_000, 1_000_000, 10_000_000]):
         write(path := Path(folder, f"{count}.root"), count)
-        seconds, peak = (
-            fastest(ours, path),
-            resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
-        )
+        seconds, peak = fastest(ours, path), peak_memory(path)
         np.testing.assert_allclose(ours(path)[:, 1:], by_hand(path, 1)[:, 1:], rtol=1e-3, atol=1e-2)
         print(
             f"| {count:,} | {seconds:.3f} | {fastest(by_hand, path, 1):.3f} | {fastest(by_hand, path, cores()):.3f} | {peak:.0f} |",

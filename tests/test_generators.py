@@ -50,6 +50,13 @@ def test_the_sample_files_are_what_their_command_makes():
     assert sum(p.stat().st_size for p in (REPOSITORY / "data-samples").iterdir()) < 10e6
 
 
+@pytest.mark.usefixtures("no_report")
+@pytest.mark.parametrize("name", ["nanoaod", "delphes", "lhe"])
+def test_example_workflows_run_on_the_sample_files(name):
+    run = hepnn.train(REPOSITORY / f"workflows/{name}.yaml", overrides=["train.steps=5"])
+    assert run.metrics["test"]["events"] > 1000
+
+
 Z_POLE = {
     "Beams:idA": 11,
     "Beams:idB": -11,

@@ -165,6 +165,16 @@ def test_only_the_type_changes(kind):
     np.testing.assert_allclose(again["score"], scores[:7], atol=1e-5)
 
 
+@pytest.mark.parametrize("kind", [Siamese, Interaction, LSTM, CNN])
+def test_single_particles_suit_every_network(kind):
+    _, batch = example(3)
+    batch["jets"] = batch["jets"][:, :1]
+    groups = (Group("met", momentum="transverse"), Group("jets", 1, ("btag",)))
+    scores = built(kind, Layout(("rho",), groups, gaps=("jets",)), batch)(batch)
+    assert scores.isfinite().all()
+    assert scores.std() > 0
+
+
 def test_toy_workflows_and_their_comparison():
     for name, least in (("toy_neutrinos", 0.7), ("toy_muons", 0.8)):
         run = hepnn.train(REPOSITORY / f"workflows/{name}.yaml", overrides=["train.epochs=2"])

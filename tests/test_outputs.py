@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from typing import get_args
 
 import awkward as ak
 import numpy as np
@@ -25,7 +26,9 @@ from events import (
 
 import hepnn
 from hepnn import plots
+from hepnn.evaluation import roc_curve
 from hepnn.workflow.reference import reference_page
+from hepnn.workflow.schema import Style
 
 
 def test_the_quick_start():
@@ -79,7 +82,7 @@ def test_many_classes_and_text_that_looks_like_code():
     }
     samples["data"] = {"arrays": blob(seed=9), "use": "data"}
     keys = {"inputs": ["x"], "spectators": ["y"], "report": {"style": "cms", "label": "$x^"}}
-    run = hepnn.train({"samples": samples, **keys, **QUICK, "train": {"steps": 150}})
+    run = hepnn.train({"samples": samples, **keys})
     assert "<script>" not in (run.path / "report.html").read_text(encoding="utf-8")
     result = ntuple(run.path / "ntuples/s1/s1.root")
     assert result.fields[:4] == [
@@ -93,6 +96,15 @@ def test_many_classes_and_text_that_looks_like_code():
         run.metrics["test"]["confusion"][1][1]
     )
     assert run.metrics["test"]["confusion"][1][1] == pytest.approx(0.866, abs=0.05)  # within 1.5σ
+
+
+@pytest.mark.parametrize("experiment", get_args(Style))
+def test_styles_label_the_figure(experiment):
+    with plots.style(experiment, "Preliminary", 59.7, 13):
+        figure = plots.roc({"s": roc_curve([1, 0, 1, 0], [4, 3, 2, 1])})
+        figure.canvas.draw()
+    texts = " ".join(text.get_text() for axes in figure.axes for text in axes.texts)
+    assert all(word in texts for word in (experiment.replace("plain", ""), "Preliminary", "13 TeV"))
 
 
 def test_blinded_data_leaves_no_trace():

@@ -188,3 +188,11 @@ def test_rows_line_up_with_the_source_collection():
     result = ntuple("out/s/in.root")
     assert ak.nan_to_none(result.ratio).tolist() == [[70 / 160, None, 90 / 160], [None]]
     assert result.selected.tolist() == [[True, False, True], [False]]
+
+
+def test_a_default_never_hides_a_stored_branch():
+    sample = {"arrays": ak.Array({"met": [{"pt": 5.0}]}), "defaults": {"met_pt": 0, "absent": -999}}
+    workflow = {"samples": {"s": sample}, "inputs": ["met_pt", "absent"], "missing": [-999]}
+    export_features(workflow, "out")
+    result = ak.nan_to_none(ntuple("out/s/s.root"))
+    assert (result.met_pt[0], result.absent[0]) == (5, None)

@@ -188,6 +188,24 @@ def test_tables(data):
     )
 
 
+@pytest.mark.parametrize("kind", ["dnn", "siamese", "interaction", "lstm", "cnn"])
+def test_every_network_on_nanoaod_jets(data, kind):
+    path = data / "formats/nanoaod_ttbar.root"
+    workflow = {
+        "samples": {
+            "tt": {"files": path, "weight": "genWeight"},
+            "dy": data / "formats/nanoaod_dy.root",
+        },
+        "particles": {"jets": {"from": "Jet", "where": "pt > 30", "attributes": ["btagCSVV2"]}},
+        "inputs": ["jets", "MET_pt"],
+        "model": {"type": kind},
+        "train": {"steps": 10},
+    }
+    scores = hepnn.train(workflow).predictor.predict(path)["score"]
+    assert len(hepnn.read(path, select="count(Jet_pt > 30) == 0", keep=["event"])) > 0
+    assert (len(scores), np.isfinite(scores).all()) == (200, True)
+
+
 def test_cms_four_lepton(data):
     folder = data / "cms-four-lepton"
     samples = {
@@ -229,6 +247,7 @@ STARTERS = [
     "formats/jetclass2.parquet",
     "generators/powheg_trijet.lhe",
     "higgsml/signal.csv",
+    "susy/susy_1k.csv",
     "higgs/higgs_b.root",
     "cms-four-lepton/higgs.root",
 ]
@@ -239,7 +258,8 @@ def test_the_starter_workflow_runs(data, name):
     status, text, _ = cli("inspect", data / name, "--workflow")
     assert status == 0
     Path("start.yaml").write_text(text)
-    assert hepnn.train("start.yaml", overrides=["train.steps=3"]).metrics["test"]["events"] > 0
+    run = hepnn.train("start.yaml", overrides=["train.steps=3", "model.depth=1"])
+    assert run.metrics["test"]["events"] > 0
 
 
 class Ranges(http.server.SimpleHTTPRequestHandler):

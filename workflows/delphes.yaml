@@ -1,6 +1,7 @@
-# Regresses a Delphes jet's generator-level pT, with one row per jet. Point `files` at your own.
+# Regresses a Delphes jet's generator-level pT, with one row per jet. The sample file is smeared
+# Pythia in Delphes' branch names; point `files` at your own.
 samples:
-  events: {files: delphes/*.root, weight: "Event.Weight[0]"}
+  events: {files: ../data-samples/delphes_ttbar.root, weight: "Event.Weight[0]"}
 particles:
   jets: {from: Jet, where: pt > 20, attributes: [NCharged, NNeutrals]}
   true_jets: {from: GenJet}

@@ -1,6 +1,6 @@
-# Regresses the mass of the leptons' true parent in an LHE file. Point `files` at your own.
+# Regresses the mass of the leptons' true parent in an LHE file.
 samples:
-  z: {files: lhe/*.lhe.gz}       # its weights are used, with their signs
+  z: {files: ../data-samples/drell_yan.lhe.gz}    # its weights are used, with their signs
 particles:
   leptons:
     from: particles

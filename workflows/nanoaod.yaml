@@ -1,8 +1,9 @@
-# Top pairs against Drell-Yan in CMS NanoAOD. Point `files` at your own.
+# Top pairs against Drell-Yan in NanoAOD. The sample files are smeared Pythia in that layout, with a
+# toy b-tag; point `files` at your own. Σw comes from their Runs trees.
 luminosity: 59.7
 samples:
-  ttbar: {files: ttbar/*.root, label: signal, weight: genWeight, cross_section: 832}
-  drell_yan: {files: dy/*.root, label: background, weight: genWeight, cross_section: 6077}
+  ttbar: {files: ../data-samples/nano_ttbar.root, label: signal, weight: genWeight, cross_section: 87.3}
+  drell_yan: {files: ../data-samples/nano_drell_yan.root, label: background, weight: genWeight, cross_section: 2026}
 particles:
   muons: {from: Muon, where: pt > 20 and abs(eta) < 2.4, attributes: [charge]}
   electrons: {from: Electron, where: pt > 20 and abs(eta) < 2.5, attributes: [charge]}

@@ -17,7 +17,10 @@ def adapted(chunk: Chunk, rename: Mapping[str, str], defaults: Mapping[str, floa
             raise InputError(f"can't rename '{old}' to '{new}': the file has both")
     if not stored and not defaults:
         return chunk
-    names = {name: name for name in chunk.names if name not in rename} | stored
+    # A default must not hide a branch that the file has under another spelling.
+    spelled = {name: stored_name(chunk, name) for name in defaults if name not in rename}
+    names = {name: found for name, found in spelled.items() if found}
+    names |= {name: name for name in chunk.names if name not in rename} | stored
 
     def read(name: str) -> Column:
         return chunk[names[name]] if name in names else Numbers(defaults[name])

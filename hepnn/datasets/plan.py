@@ -66,7 +66,9 @@ class Plan:
     def rows(self, chunk: Chunk) -> Rows:
         try:
             with at(file=chunk.source), np.errstate(all="ignore"):
-                return _Pass(self, adapted(chunk, self.rename, self.defaults)).run()
+                run = _Pass(self, adapted(chunk, self.rename, self.defaults))
+                with run.events, run.raw:
+                    return run.run()
         except HepnnError:
             if len(chunk):
                 raise

@@ -1,6 +1,7 @@
 """What names mean: for a chunk's events, and for some rows of it."""
 
 from collections.abc import Callable, Iterable
+from typing import Self
 
 import numpy as np
 
@@ -23,6 +24,13 @@ class _Defining(Scope):
         self.selection = selection
         self.known: dict[str, Column] = {}
         self.open: list[str] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        # Lazy columns refer back to their scope; left alone, a chunk would wait for the collector.
+        self.known.clear()
 
     def _once(self, section: str, name: str, make: Callable[[], Column]) -> Column | None:
         if self.open and name == self.open[-1]:

@@ -147,10 +147,11 @@ def _try_names(workflow: Workflow, scope: EventScope, found: _Findings) -> None:
 def _truth(workflow: Workflow, name: str) -> Truth:
     sample, label = workflow.samples[name], workflow.label(name)
     truth = Truth(name, tuple(sample.select), None, sample.scale_factors)
-    truth = replace(truth, spectators=tuple(workflow.spectators))
     if sample.use in ("predict", "data"):
         return truth
-    truth = replace(truth, balanced=tuple(workflow.train.reweight))
+    truth = replace(
+        truth, spectators=tuple(workflow.spectators), balanced=tuple(workflow.train.reweight)
+    )
     if workflow.classes:
         return replace(truth, classes={key: workflow.classes[key] for key in workflow.labels})
     if workflow.targets:

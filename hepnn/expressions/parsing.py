@@ -3,7 +3,6 @@
 import ast
 import keyword
 import re
-import warnings
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
@@ -45,8 +44,7 @@ def parse(text: str) -> Expression:
         raise ExpressionError(f"the expression is over {MAX_LENGTH} characters; split it in define")
     source, names = _to_python(text)
     try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(source, mode="eval").body
+        tree = ast.parse(source, mode="eval").body
     except (SyntaxError, ValueError) as error:
         if "nested" in str(error):
             raise _too_deep() from None

@@ -100,8 +100,8 @@ class Predictor:
         plan = replace(self._plan, rename=rename, defaults=defaults)
         if not keep or not len(chunk):
             return plan
-        scope = EventScope(adapted(chunk, rename, defaults), plan.selection, raw=True)
-        present = [name for name in self.description.selection.keep if _has(scope, name)]
+        with EventScope(adapted(chunk, rename, defaults), plan.selection, raw=True) as scope:
+            present = [name for name in self.description.selection.keep if _has(scope, name)]
         return replace(plan, selection=plan.selection.model_copy(update={"keep": present}))
 
     def scores(self, inputs: Inputs, fold: Array) -> Array:

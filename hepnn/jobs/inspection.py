@@ -14,6 +14,7 @@ from hepnn.datasets.plan import Plan
 from hepnn.expressions.parsing import quoted
 from hepnn.inference.outputs import branch_name
 from hepnn.readers.base import Reader, SeveralTrees, Source
+from hepnn.readers.csv_layout import NoHeader
 from hepnn.readers.formats import open_reader
 from hepnn.readers.sources import file_sources
 from hepnn.workflow.schema import Selection
@@ -37,6 +38,9 @@ def inspect(path: str, tree: str | None = None) -> list[Contents]:
         readers = [open_reader(source)]
     except SeveralTrees as several:
         readers = [open_reader(replace(source, tree=name)) for name in several.trees]
+    except NoHeader as bare:
+        columns = tuple(f"column{i}" for i in range(bare.width))
+        readers = [open_reader(replace(source, columns=columns))]
     chunks = [next(reader.chunks(200)) for reader in readers]
     return [Contents(r, c, list_collections(c.names)) for r, c in zip(readers, chunks, strict=True)]
 
@@ -71,7 +75,8 @@ def starter_workflow(trees: list[Contents]) -> str:
     lines = ["samples:"]
     for contents in trees:
         reader = contents.reader
-        sample = {"files": reader.source.path} | ({"tree": reader.tree} if reader.tree else {})
+        keys = {"files": reader.source.path, "tree": reader.tree, "columns": reader.source.columns}
+        sample = {key: value for key, value in keys.items() if value}
         name = branch_name(reader.tree or "") if len(trees) > 1 else branch_name(reader.source.stem)
         lines.append(f"  {json.dumps(name)}: {json.dumps(sample)}")
     if particles:

@@ -56,7 +56,7 @@ def read(
     def evaluate(chunk: Chunk) -> Any:
         scope = EventScope(chunk, selection)
         names = [*selection.particles, *selection.define, *selection.keep] or list(chunk.names)
-        with at(file=chunk.source), np.errstate(all="ignore"):
+        with scope, at(file=chunk.source), np.errstate(all="ignore"):
             passing = np.ones(len(chunk), bool)
             for cut in selection.select:
                 passing &= scope.numbers(cut).true()

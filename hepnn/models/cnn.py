@@ -14,6 +14,7 @@ from hepnn.models.convolutions import BLOCKS, convolution
 from hepnn.models.invariants import Polar, around_axis
 from hepnn.models.jet_images import check_channels, jet_image
 from hepnn.models.layers import Head, full_precision
+from hepnn.models.lists import InputLists
 from hepnn.models.scaling import Standardise, floor_log
 
 WIDEST_GRID = 4  # a tower's last map is pooled to at most this, so large images stay affordable
@@ -36,14 +37,15 @@ class CNN(Network):
         dropout: float = 0,
     ) -> None:
         super().__init__(layout, outputs)
-        self.lists = [g for g in layout.groups if g.is_list and g.momentum == "full"]
+        self.source = InputLists(layout, need_momentum=True, join=not layout.images)
+        self.lists = self.source.groups
         self.pixels, self.width, self.channels = pixels, width, tuple(channels)
         for group in self.lists:
             check_channels(group, channels)
         shapes = [(len(channels), pixels, pixels)] * len(self.lists)
         shapes += [(1, image.height, image.width) for image in layout.images]
         if not shapes:
-            raise WorkflowError("'cnn' needs a list of particles or an image among the inputs")
+            raise WorkflowError("'cnn' needs particles or an image among the inputs")
         if shared and len(set(shapes)) > 1:
             raise WorkflowError("a shared tower needs views of one size")
         towers = [
@@ -53,9 +55,7 @@ class CNN(Network):
         self.extent: Tensor
         self.register_buffer("extent", torch.full((len(self.lists),), width or 1.6))
         self.sizes = Standardise(len(self.lists))
-        self.context = Context(
-            layout, [g.name for g in self.lists] + [i.name for i in layout.images]
-        )
+        self.context = Context(layout, self.source.taken + [i.name for i in layout.images])
         seen = sum(tower.outputs for tower in towers) * (len(shapes) if shared else 1)
         self.head = Head(
             [seen + len(self.lists) + self.context.width, *hidden], outputs, activation, dropout
@@ -66,9 +66,10 @@ class CNN(Network):
 
     def images(self, batch: Batch) -> dict[str, Tensor]:
         """Each view as [rows, channels, height, width], before any scaling."""
+        lists = self.source.of(batch)
         with full_precision(self.extent):
             made = {
-                g.name: jet_image(batch[g.name], g, self.pixels, float(extent), self.channels)
+                g.name: jet_image(lists[g.name], g, self.pixels, float(extent), self.channels)
                 for g, extent in zip(self.lists, self.extent, strict=True)
             }
         return made | {
@@ -77,14 +78,18 @@ class CNN(Network):
 
     def _total_pt(self, batch: Batch) -> Tensor:
         """The images hold shares of pT, so the scale goes in beside them."""
-        totals = [floor_log(batch[g.name][..., 0].nansum(1, keepdim=True), 1) for g in self.lists]
+        totals = [
+            floor_log(x[..., 0].nansum(1, keepdim=True), 1) for x in self.source.of(batch).values()
+        ]
         return torch.cat([self.context(batch)[:, :0], *totals], 1)
 
     def calibrate(self, batch: Batch) -> None:
         super().calibrate(batch)
         some = {name: values[:2048] for name, values in batch.items()}
-        for position, group in enumerate(self.lists if self.width is None else ()):
-            radius = torch.hypot(*around_axis(Polar.of(some[group.name]))[:2])
+        for position, particles in enumerate(
+            self.source.of(some).values() if self.width is None else ()
+        ):
+            radius = torch.hypot(*around_axis(Polar.of(particles))[:2])
             self.extent[position] = 2 * radius.flatten().nanquantile(0.99).nan_to_num(0.8).clamp(
                 min=0.05
             )

@@ -15,6 +15,7 @@ def check_channels(group: Group, channels: Sequence[str]) -> None:
     for name in channels:
         if name not in known:
             message = f"{group.name} has no channel '{name}'. {suggestion(name, known)}"
+            message += " The sizes of the convolutions are 'filters'." * name.isdigit()
             raise WorkflowError(message, key=("model", "channels"))
 
 

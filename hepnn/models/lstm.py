@@ -11,6 +11,7 @@ from hepnn.models.base import Batch, Network, Recipe, deep_recipe
 from hepnn.models.context import Context
 from hepnn.models.encoding import ParticleEncoder, pooled, present
 from hepnn.models.layers import Head, stack
+from hepnn.models.lists import InputLists
 
 
 class LSTM(Network):
@@ -28,24 +29,26 @@ class LSTM(Network):
         features: str = "auto",
     ) -> None:
         super().__init__(layout, outputs)
-        self.lists = [group for group in layout.groups if group.is_list]
-        if not self.lists:
-            raise WorkflowError(
-                "'lstm' needs a list among the inputs; [a, b, c] makes one of particles"
-            )
+        self.lists = InputLists(layout, need_momentum=False)
+        if not self.lists.groups:
+            raise WorkflowError("'lstm' needs particles or a list among the inputs")
         self.readers = nn.ModuleList(
             _Reader(group, layout.gaps, features, nodes, depth, bidirectional, activation)
-            for group in self.lists
+            for group in self.lists.groups
         )
-        self.context = Context(layout, [group.name for group in self.lists], features)
-        summaries = len(self.lists) * 3 * nodes * (1 + bidirectional)
+        self.context = Context(layout, self.lists.taken, features)
+        summaries = len(self.lists.groups) * 3 * nodes * (1 + bidirectional)
         self.head = Head([summaries + self.context.width, *hidden], outputs, activation, dropout)
 
     def recipe(self, rows: int, regression: bool) -> Recipe:
         return deep_recipe(rows, regression, 9, 1e-2)
 
+    def calibrate(self, batch: Batch) -> None:
+        super().calibrate({**batch, **self.lists.of(batch)})
+
     def forward(self, batch: Batch) -> Tensor:
-        read = [reader(batch[g.name]) for reader, g in zip(self.readers, self.lists, strict=True)]
+        lists = self.lists.of(batch).values()
+        read = [reader(particles) for reader, particles in zip(self.readers, lists, strict=True)]
         result: Tensor = self.head(torch.cat([self.context(batch), *read], 1))
         return result
 

@@ -13,6 +13,12 @@ _NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf(inity)?)", re
 _DECIMAL_COMMA = re.compile(r"[-+]?(0,\d+|\d+,(\d{1,2}|\d{4,})|\d{4,},\d+|\d+,\d+[eE][-+]?\d+)")
 
 
+class NoHeader(InputError):
+    def __init__(self, width: int) -> None:
+        super().__init__(f"the file has no header line; name its {width} columns under 'columns'")
+        self.width = width
+
+
 @dataclass(frozen=True)
 class CsvLayout:
     separator: str
@@ -42,7 +48,7 @@ def find_layout(lines: Sequence[str], columns: Sequence[str]) -> CsvLayout:
             )
         header = None
     if header is None and not columns:
-        raise InputError(f"the file has no header line; name its {width} columns under 'columns'")
+        raise NoHeader(width)
     if columns and len(columns) != width:
         raise InputError(f"'columns' has {len(columns)} names, but the rows have {width} values")
     if header is None:

@@ -50,4 +50,7 @@ def _matches(pattern: str) -> list[str]:
         paths = glob.glob(pattern, recursive=True)  # noqa: PTH207
     if not paths:
         raise InputError(f"no file matches {pattern}")
-    return sorted(path if "://" in path else os.path.abspath(path) for path in paths)  # noqa: PTH100
+    if "://" in pattern:
+        return sorted(paths)
+    # A link to a file keeps its own name, which its ntuple takes.
+    return sorted(str(Path(path).parent.resolve() / Path(path).name) for path in paths)

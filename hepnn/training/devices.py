@@ -11,12 +11,7 @@ def choose_device(name: str) -> torch.device:
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
     device = torch.device(name)
-    present = {
-        "cuda": torch.cuda.device_count(),
-        "mps": torch.backends.mps.is_available(),
-        "cpu": 1,
-    }
-    if (device.index or 0) >= present[device.type]:
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
         raise WorkflowError(f"this machine's torch has no '{name}'", key=("train", "device"))
     return device
 
@@ -26,4 +21,4 @@ def has_bfloat16(device: torch.device) -> bool:
     """Whether bfloat16 products are done in hardware; emulated, they are slower than float32."""
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    return device.type == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
+    return bool(torch.cpu._is_avx512_bf16_supported())

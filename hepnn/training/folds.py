@@ -57,12 +57,10 @@ def train_folds(
         first = trainer(0)
         recipe = first.recipe
         if settings.max_time:
-            share = (settings.max_time - (time.perf_counter() - started) / 2 * len(folds)) / len(
-                folds
-            )
+            left = max(settings.max_time - (time.perf_counter() - started), settings.max_time / 2)
             # Left to train for long, a classifier only learns its training events by heart.
             limit = recipe.steps * (1 if settings.epochs or settings.steps else 4)
-            steps = first.affordable_steps(share)
+            steps = first.affordable_steps(left / len(folds))
             unlimited = regression and not (settings.epochs or settings.steps)
             recipe = replace(recipe, steps=steps if unlimited else min(steps, limit))
         settings = _replayable(settings, recipe, rows)

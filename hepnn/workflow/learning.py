@@ -121,7 +121,7 @@ class Train(Section):
     precision: Annotated[Precision, choice(Precision)] = "auto"
     """Of the products in training. `auto` is bfloat16 for classifiers where the hardware has it.
     Scoring is always float32."""
-    device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
+    device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
     """`auto` is `cuda` if there is one, else `cpu`."""
     seed: int = Field(0, ge=0, lt=2**32)
     """For initial weights and batches. Folds don't depend on it."""

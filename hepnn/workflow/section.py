@@ -56,9 +56,9 @@ def choice(options: Any) -> BeforeValidator:
     names = {name.lower(): name for name in get_args(options)}
 
     def match(value: Any) -> str:
-        if str(value).lower() not in names:
+        if (plain := str(value).lower().replace("-", "_")) not in names:
             raise refusal(f"unknown value '{value}'. {suggestion(str(value), names.values())}")
-        return str(names[str(value).lower()])
+        return str(names[plain])
 
     return BeforeValidator(match)
 
