@@ -2,12 +2,14 @@
 
 import json
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
+
+import numpy as np
 
 from hepnn.core.chunk import Chunk
 from hepnn.core.columns import Column, Lists, Numbers
 from hepnn.core.errors import HepnnError, InputError
+from hepnn.core.inputs import Ragged
 from hepnn.datasets.collections import Members, list_collections
 from hepnn.datasets.folds import usual_ids
 from hepnn.datasets.plan import Plan
@@ -62,7 +64,7 @@ def _type(column: Column) -> str:
 def starter_workflow(trees: list[Contents]) -> str:
     """Classifies the trees against each other or, with one, regresses a quantity of it."""
     first = trees[0]
-    particles = dict(_usable_particles(first))
+    particles = _usable_particles(first)
     if any("units" in entry for entry in particles.values()):  # a file has one unit
         particles = {name: entry | {"units": "MeV"} for name, entry in particles.items()}
     used = {b for c in particles.values() for b in first.collections[c["from"]].fields.values()}
@@ -100,13 +102,13 @@ def starter_workflow(trees: list[Contents]) -> str:
     return "\n".join(lines)
 
 
-def _usable_particles(contents: Contents) -> Iterator[tuple[str, dict[str, str]]]:
-    """Up to six collections that read and aren't empty; of many, those with the usual names."""
+def _usable_particles(contents: Contents) -> dict[str, dict[str, str]]:
+    """Up to six collections that read, the fullest first; of many, those with usual names."""
     names = list(contents.collections)
     if len(names) > 6:
         plain = sorted(names, key=lambda n: (bool(_TRUTH.match(n)), len(n)))
         names = [n for word in _USUAL for n in [n for n in plain if word in n.lower()][:1]] or names
-    found = 0
+    found: list[tuple[int, str, dict[str, str]]] = []
     for collection in dict.fromkeys(names):
         name = branch_name(collection).lower()
         name = name if name.isidentifier() and name not in contents.chunk.names else f"p4_{name}"
@@ -117,11 +119,12 @@ def _usable_particles(contents: Contents) -> Iterator[tuple[str, dict[str, str]]
                 packed = Plan(selection).rows(contents.chunk).packed
             except HepnnError:
                 continue
-            empty = len(contents.chunk) and not packed.inputs[name].values.size  # type: ignore[union-attr]
-            if not empty and found < 6:
-                found += 1
-                yield name, entry
+            lists = packed.inputs.get(name)
+            filled = int(np.count_nonzero(lists.counts)) if isinstance(lists, Ragged) else 0
+            if filled or not len(contents.chunk):
+                found.append((filled, name, entry))
             break
+    return {name: entry for _, name, entry in sorted(found[:6], key=lambda item: -item[0])}
 
 
 def _usable_numbers(contents: Contents, used: set[str]) -> list[str]:

@@ -58,11 +58,11 @@ class DNN(Network):
         if (regression or columns > MOST_EMBEDDED) and "members" not in given:
             hidden = [given.get("nodes", 128)] * given.get("depth", 3)
             return {"hidden": hidden, "nodes": None, "depth": None, "activation": "silu"}
-        if rows > 1_000_000:
-            return {"nodes": 256, "depth": 3, "members": 2}
-        if rows > 150_000:
-            return {"nodes": 128, "depth": 3, "members": 4}
-        return {"nodes": 64, "depth": 2 if rows < 10_000 else 3, "members": 8}
+        if rows < 10_000:
+            return {"nodes": 64, "depth": 2, "members": 8}
+        nodes = 64 if rows < 150_000 else 128 if rows < 1_000_000 else 256
+        # With enough events, a smooth activation follows the density ratio more closely.
+        return {"nodes": nodes, "depth": 3, "members": 512 // nodes, "activation": "silu"}
 
     def recipe(self, rows: int, regression: bool) -> Recipe:
         recipe = super().recipe(rows, regression)

@@ -13,6 +13,7 @@ from hepnn.core.columns import Column, Numbers
 from hepnn.core.conversion import leaf_paths, to_column
 from hepnn.core.errors import InputError, suggestion
 from hepnn.readers.base import Reader, Source, only_one, ranges, reading
+from hepnn.readers.local_file import LocalFile
 
 _TREES = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple")
 _METADATA = re.compile(
@@ -29,7 +30,8 @@ class RootReader(Reader):
     def __init__(self, source: Source) -> None:
         super().__init__(source)
         with reading(source, "the file as ROOT"):
-            self.file = uproot.open({source.path: None}, array_cache=None)
+            handler = None if "://" in source.path else LocalFile
+            self.file = uproot.open({source.path: None}, array_cache=None, handler=handler)
             stored, expected = self.file.file.source.num_bytes, self.file.file.fEND
             if stored < expected:
                 raise InputError(f"the file is truncated: {stored:,} of {expected:,} bytes")
