@@ -157,6 +157,12 @@ class Lists(Column):
             self._elements[position] = self.content.take((index + 1) * exists - 1)
         return self._elements[position]
 
+    def locate(self, rows: Array, positions: Array) -> Array:
+        """The flat index of a position in the list of each of `rows`; -1 if it has none such."""
+        valid = (positions >= 0) & (positions < self.counts[rows])
+        flat = self.offsets[rows] + np.where(valid, positions, 0).astype(np.int64)
+        return np.where(valid, flat, -1)
+
     def descending(self, key: Array) -> Array:
         """The flat order that sorts each list by `key`, highest first and missing last."""
         disordered = ~(key[1:] <= key[:-1]) & (self.rows[1:] == self.rows[:-1])

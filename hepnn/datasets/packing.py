@@ -31,14 +31,18 @@ def _is_image(column: Column) -> bool:
     return isinstance(grid, Numbers)
 
 
-def _pixels(name: str, column: Column) -> Array:
+def _image_shape(name: str, column: Column) -> tuple[int, ...]:
     assert isinstance(column, Lists)
     assert isinstance(column.content, Lists)
     shape = [int(lists.counts.max(initial=0)) for lists in (column, column.content)]
-    values = numbers(column.content.content).floats()
-    if len(values) != len(column) * shape[0] * shape[1]:
+    if len(column.content.content) != len(column) * shape[0] * shape[1]:
         raise ExpressionError(f"'{name}' is a list of lists of varying length, so it is no image")
-    return values.astype(np.float32).reshape(len(column), *shape)
+    return len(column), *shape
+
+
+def _pixels(name: str, column: Column) -> Array:
+    values = numbers(innermost(column)).floats()
+    return values.astype(np.float32).reshape(_image_shape(name, column))
 
 
 def check_input(text: str, column: Column) -> None:
@@ -46,7 +50,7 @@ def check_input(text: str, column: Column) -> None:
     if isinstance(column, Numbers):
         column.floats()
     elif _is_image(column):
-        _pixels(text, column)
+        _image_shape(text, column)
     elif isinstance(innermost(column), Numbers):
         raise ExpressionError(
             f"'{text}' is {column.describe()}. Pick one with [0], reduce it with sum, min or max, "

@@ -27,11 +27,10 @@ def select(column: Column, index: Column) -> Column:
 def linked(lists: Lists, rows: Array, index: Numbers) -> Column:
     """Element `index` of the list of each of `rows`. Files store -1 for "none": that is missing."""
     position = index.floats()
-    valid = (position >= 0) & (position < lists.counts[rows])
-    if (position[valid] % 1).any():
+    flat = lists.locate(rows, position)
+    if (position[flat >= 0] % 1).any():
         raise ExpressionError("an index must be a whole number")
-    flat = lists.offsets[rows] + np.where(valid, position, 0).astype(np.int64)
-    return lists.content.take(np.where(valid, flat, -1))
+    return lists.content.take(flat)
 
 
 def _masked(lists: Lists, mask: Column) -> Column:

@@ -7,8 +7,7 @@ from hepnn.core.columns import Array, Lists
 
 def flat_links(lists: Lists, local: Array) -> Array:
     """Indices within each event, as indices into the flat arrays."""
-    valid = (local >= 0) & (local < lists.counts[lists.rows])
-    return np.where(valid, lists.offsets[lists.rows] + np.where(valid, local, 0), -1).astype(int)
+    return lists.locate(lists.rows, local)
 
 
 def first_ancestor(mother: Array, wanted: Array) -> Array:

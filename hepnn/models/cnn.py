@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from hepnn.core.errors import WorkflowError
 from hepnn.core.layout import Layout
 from hepnn.models.base import Batch, Network, Recipe, deep_recipe
-from hepnn.models.context import Context
+from hepnn.models.context import Context, no_columns
 from hepnn.models.convolutions import BLOCKS, convolution
 from hepnn.models.invariants import Polar, around_axis
 from hepnn.models.jet_images import check_channels, jet_image
@@ -81,7 +81,7 @@ class CNN(Network):
         totals = [
             floor_log(x[..., 0].nansum(1, keepdim=True), 1) for x in self.source.of(batch).values()
         ]
-        return torch.cat([self.context(batch)[:, :0], *totals], 1)
+        return torch.cat(totals, 1) if totals else no_columns(batch)
 
     def calibrate(self, batch: Batch) -> None:
         super().calibrate(batch)

@@ -12,6 +12,12 @@ from hepnn.models.flattening import Flatten
 from hepnn.models.scaling import Standardise
 
 
+def no_columns(batch: Batch) -> Tensor:
+    """An empty matrix with the batch's rows."""
+    example = next(iter(batch.values()))
+    return example.new_zeros(len(example), 0)
+
+
 class Context(Calibrated):
     """All but the groups and images that are `taken`, with flags for what may be missing."""
 
@@ -35,7 +41,7 @@ class Context(Calibrated):
 
     def forward(self, batch: Batch) -> Tensor:
         if not self.width:
-            return next(iter(batch.values())).new_zeros(len(next(iter(batch.values()))), 0)
+            return no_columns(batch)
         x = self.flatten(batch)
         scaled: Tensor = self.scaling(x)
         if not self.flatten.flagged:

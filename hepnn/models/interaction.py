@@ -10,7 +10,7 @@ from hepnn.core.errors import WorkflowError
 from hepnn.core.layout import Group, Layout
 from hepnn.models.base import Batch, Network, Recipe, deep_recipe
 from hepnn.models.context import Context
-from hepnn.models.invariants import Cloud, Polar, around_axis, resized
+from hepnn.models.invariants import Cloud, Polar, around_axis, rapidity, resized
 from hepnn.models.layers import Head, full_precision
 from hepnn.models.neighbourhoods import Neighbourhoods
 from hepnn.models.scaling import Standardise, floor_log
@@ -79,27 +79,25 @@ class Interaction(Network):
             lists.append(resized(particles, group.size) if self.few else particles)
         return lists
 
-    def _arranged(self, lists: list[Tensor], *parts: list[Tensor]) -> list[Tensor]:
-        """Each of `parts`, which have a tensor for each group, as one with the leading first."""
+    def _arranged(self, lists: list[Tensor], parts: list[Tensor]) -> Tensor:
+        """A tensor for each group, joined into one with the leading particles first."""
         if len(lists) == 1:
-            return [part[0] for part in parts]
+            return parts[0]
         if self.few:
-            return [torch.cat(part, 1)[:, self.leading_first] for part in parts]
+            return torch.cat(parts, 1)[:, self.leading_first]
         pt = torch.cat([particles[..., 0] for particles in lists], 1).nan_to_num(-1)
-        return [_hardest_first(torch.cat(part, 1), pt) for part in parts]
+        return _hardest_first(torch.cat(parts, 1), pt)
 
     def _cloud(self, lists: list[Tensor]) -> Cloud:
         flagged = [
             nn.functional.pad(particles[..., :4], (0, 1), value=float(group.momentum == "full"))
             for particles, group in zip(lists, self.groups, strict=True)
         ]
-        (joined,) = self._arranged(lists, flagged)
+        joined = self._arranged(lists, flagged)
         mask = ~joined[..., 0].isnan()
         polar, visible = Polar.of(joined.nan_to_num()), mask & (joined[..., 4] > 0)
         pz, energy = ((c * visible).sum(1, keepdim=True) for c in polar.cartesian()[2:])
-        return Cloud(
-            polar, mask, visible, torch.atanh((pz / (energy + 1e-9)).clamp(-0.9999, 0.9999))
-        )
+        return Cloud(polar, mask, visible, rapidity(pz, energy))
 
     def _own(self, particles: Tensor, group: Group, cloud: Cloud) -> Tensor:
         p = Polar.of(particles)
@@ -158,7 +156,7 @@ class Interaction(Network):
             ]
             event = torch.cat([self.event_scaling(self._event(cloud)), self.context(batch)], 1)
         event = self.event(event)
-        (states,) = self._arranged(
+        states = self._arranged(
             lists, [embed(x) for embed, x in zip(self.embeddings, own, strict=True)]
         )
         summary, states = self.body(cloud, states + event[:, None])

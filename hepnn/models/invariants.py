@@ -28,6 +28,11 @@ def wrapped(angle: Tensor) -> Tensor:
     return angle - 2 * math.pi * torch.round(angle / (2 * math.pi))
 
 
+def rapidity(pz: Tensor, energy: Tensor) -> Tensor:
+    """Finite along the beam, and 0 for nothing."""
+    return torch.atanh((pz / (energy + 1e-9)).clamp(-0.9999, 0.9999))
+
+
 def dot(a: Polar, b: Polar) -> Tensor:
     """The Minkowski product, as a sum of terms that are each positive."""
     opening = torch.sinh((a.eta - b.eta) / 2) ** 2 + torch.sin((a.phi - b.phi) / 2) ** 2

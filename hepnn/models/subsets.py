@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from hepnn.models.base import ACTIVATIONS
-from hepnn.models.invariants import Cloud, Polar, dot
+from hepnn.models.invariants import Cloud, Polar, dot, rapidity
 from hepnn.models.layers import full_precision
 from hepnn.models.scaling import Standardise, floor_log
 
@@ -75,7 +75,7 @@ class Subsets(nn.Module):
 
         pairs = (members.sum(1, keepdim=True) ** 2 - members.sum(1, keepdim=True)).clamp(min=1)
         turn, gap = a.phi - b.phi, (a.eta - b.eta) * both
-        velocity = members @ (pz * seen) / (members @ (energy * seen) + 1e-9)
+        own_rapidity = rapidity(members @ (pz * seen), members @ (energy * seen))
         columns = [
             mass(members),
             mass(1 - members),
@@ -84,7 +84,7 @@ class Subsets(nn.Module):
             over_pairs(members, 1 - turn.cos()) / pairs,
             over_pairs(members, gap.abs()) / pairs,
             floor_log(over_pairs(members, torch.sqrt(gap**2 + 2 - 2 * turn.cos())) / pairs, 0.05),
-            (torch.atanh(velocity.clamp(-0.9999, 0.9999)) - cloud.rapidity.T).abs(),
+            (own_rapidity - cloud.rapidity.T).abs(),
             over_pairs(members, turn.sin() * gap.tanh())
             / pairs,  # the only one that is odd under parity
         ]
