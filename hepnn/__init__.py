@@ -8,17 +8,19 @@ from hepnn.core.errors import HepnnError
 if TYPE_CHECKING:
     from hepnn.inference.predictor import Predictor, load
     from hepnn.jobs.read import read
+    from hepnn.jobs.scan import scan
     from hepnn.jobs.train import Run, train
     from hepnn.workflow.schema import Workflow
 
 __version__ = "0.1.0"
-__all__ = ["HepnnError", "Predictor", "Run", "Workflow", "load", "read", "train"]
+__all__ = ["HepnnError", "Predictor", "Run", "Workflow", "load", "read", "scan", "train"]
 
 # Imported on first use, so that `hepnn --help` doesn't wait for torch.
 _HOMES = {
     "Predictor": "hepnn.inference.predictor",
     "load": "hepnn.inference.predictor",
     "read": "hepnn.jobs.read",
+    "scan": "hepnn.jobs.scan",
     "Run": "hepnn.jobs.train",
     "train": "hepnn.jobs.train",
     "Workflow": "hepnn.workflow.schema",

@@ -91,10 +91,10 @@ def test_nothing_of_the_test_fold_reaches_its_network():
 def test_an_epoch_sees_each_event_once(monkeypatch):
     epochs = []
 
-    def first_epoch(trainer, progress, run=Trainer.run):
-        rows = np.concatenate([next(trainer.batches) for _ in range(trainer.steps_per_epoch)])
-        epochs.append(sorted(rows) == list(trainer.examples.training))
-        return run(trainer, progress)
+    def first_epoch(trainer, *more, run=Trainer.run):
+        rows = np.concatenate(trainer.batches.between(0, trainer.batches.per_epoch)[2])
+        epochs.append(sorted(rows) == list(trainer.examples.resident.rows))
+        return run(trainer, *more)
 
     monkeypatch.setattr(Trainer, "run", first_epoch)
     hepnn.train(two_blobs())

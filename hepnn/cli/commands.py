@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import signal
 import sys
 from pathlib import Path
@@ -26,7 +27,21 @@ Overrides = Annotated[
     typer.Option("--set", metavar="KEY=VALUE", help="Change a key, as in train.epochs=5."),
 ]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace finished output.")]
+Preset = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Apply one of the workflow's presets.")
+]
+Resume = Annotated[
+    bool, typer.Option("--resume", help="Go on after an interruption; refuse if anything changed.")
+]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to work on.")
+]
+RunFolder = Annotated[Path, typer.Argument(help="A finished run's folder.")]
 Tree = Annotated[str | None, typer.Option(metavar="NAME", help="The tree, if there are several.")]
+
+
+def _changes(preset: str | None, overrides: list[str] | None) -> list[str]:
+    return [*([f"preset={json.dumps(preset)}"] if preset else []), *(overrides or [])]
 
 
 def _print_version(wanted: bool) -> None:
@@ -52,34 +67,120 @@ def train(
         typer.Option("--output", "-o", metavar="DIR", help="Default: runs/<workflow's stem>."),
     ] = None,
     overrides: Overrides = None,
+    preset: Preset = None,
     overwrite: Overwrite = False,
+    resume: Resume = False,
+    scheduler: Scheduler = None,
 ) -> None:
     """Train and evaluate; write the model, report and ntuples."""
     from hepnn.cli import display
     from hepnn.workflow.loading import load_workflow
 
-    settings = load_workflow(workflow, overrides or ())  # a typo shouldn't wait for torch
+    settings = load_workflow(
+        workflow, _changes(preset, overrides)
+    )  # a typo shouldn't wait for torch
     from hepnn.jobs.train import train
 
     with display.progress() as progress:
-        run = train(settings, output, overwrite=overwrite, progress=progress)
-    display.run(run)
+        run = train(
+            settings,
+            output,
+            overwrite=overwrite,
+            resume=resume,
+            scheduler=scheduler,
+            progress=progress,
+        )
+    if os.environ.get("RANK", "0") == "0" or "TORCHELASTIC_RUN_ID" not in os.environ:
+        display.run(run)
+
+
+@app.command()
+def scan(
+    workflow: WorkflowFile,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="DIR", help="Default: runs/<workflow's stem>-scan."),
+    ] = None,
+    overrides: Overrides = None,
+    preset: Preset = None,
+    overwrite: Overwrite = False,
+    resume: Resume = False,
+    scheduler: Scheduler = None,
+) -> None:
+    """Train the grid under 'scan', and report which size suffices."""
+    from hepnn.cli import display
+    from hepnn.workflow.loading import load_workflow
+
+    settings = load_workflow(workflow, _changes(preset, overrides))
+    from hepnn.jobs.scan import scan
+
+    with display.progress() as progress:
+        done = scan(
+            settings,
+            output,
+            overwrite=overwrite,
+            resume=resume,
+            scheduler=scheduler,
+            progress=progress,
+        )
+    display.scan(done)
+
+
+@app.command()
+def templates(
+    run: RunFolder,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="DIR", help="Default: RUN/templates.")
+    ] = None,
+    overrides: Overrides = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write fit histograms and a pyhf workspace."""
+    from hepnn.cli import display
+    from hepnn.jobs.templates import templates
+
+    with display.progress() as progress:
+        filled = templates(
+            run, output, overrides=overrides or (), overwrite=overwrite, progress=progress
+        )
+    display.templates(filled)
+
+
+@app.command()
+def export(run: RunFolder, output: Output, overwrite: Overwrite = False) -> None:
+    """Write each fold's network as ONNX, checked in ONNX Runtime."""
+    from hepnn.cli import display
+    from hepnn.jobs.export import export
+
+    with display.progress() as progress:
+        written = export(run, output, overwrite=overwrite, progress=progress)
+    for path in written:
+        print(f"Wrote {path}")
 
 
 @app.command()
 def predict(
-    run: Annotated[Path, typer.Argument(help="A finished run's folder.")],
+    run: RunFolder,
     files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Paths, globs or URLs.")],
     output: Output,
     tree: Tree = None,
     overwrite: Overwrite = False,
+    scheduler: Scheduler = None,
 ) -> None:
     """Score files, writing a friend ntuple for each."""
     from hepnn.cli import display
     from hepnn.jobs.predict import predict
 
     with display.progress() as progress:
-        written = predict(run, files, output, tree=tree, overwrite=overwrite, progress=progress)
+        written = predict(
+            run,
+            files,
+            output,
+            tree=tree,
+            overwrite=overwrite,
+            scheduler=scheduler,
+            progress=progress,
+        )
     display.written(written)
 
 
@@ -88,7 +189,9 @@ def features(
     workflow: WorkflowFile,
     output: Output,
     overrides: Overrides = None,
+    preset: Preset = None,
     overwrite: Overwrite = False,
+    scheduler: Scheduler = None,
 ) -> None:
     """Write inputs, targets and weights, without training."""
     from hepnn.cli import display
@@ -96,7 +199,12 @@ def features(
 
     with display.progress() as progress:
         written = export_features(
-            workflow, output, overrides=overrides or (), overwrite=overwrite, progress=progress
+            workflow,
+            output,
+            overrides=_changes(preset, overrides),
+            scheduler=scheduler,
+            overwrite=overwrite,
+            progress=progress,
         )
     display.written(written)
 
@@ -118,13 +226,13 @@ def inspect(
 
 
 @app.command()
-def check(workflow: WorkflowFile, overrides: Overrides = None) -> None:
+def check(workflow: WorkflowFile, overrides: Overrides = None, preset: Preset = None) -> None:
     """Try a workflow on the first events of every file."""
     from hepnn.cli import display
     from hepnn.jobs.check import check
 
     with display.progress() as progress:
-        cutflow = check(workflow, overrides or (), progress)
+        cutflow = check(workflow, _changes(preset, overrides), progress)
     display.cutflow(cutflow)
 
 
@@ -133,6 +241,7 @@ def generate(
     workflow: WorkflowFile,
     output: Output,
     overrides: Overrides = None,
+    preset: Preset = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Write the generated samples as ROOT files."""
@@ -141,7 +250,11 @@ def generate(
 
     with display.progress() as progress:
         written = generate(
-            workflow, output, overrides=overrides or (), overwrite=overwrite, progress=progress
+            workflow,
+            output,
+            overrides=_changes(preset, overrides),
+            overwrite=overwrite,
+            progress=progress,
         )
     display.written(written)
 

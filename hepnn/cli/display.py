@@ -17,6 +17,8 @@ from hepnn.core.progress import Progress
 
 if TYPE_CHECKING:
     from hepnn.jobs.inspection import Contents
+    from hepnn.jobs.scan import ScanResult
+    from hepnn.jobs.templates import Filled
     from hepnn.jobs.train import Run
     from hepnn.plots.report import Table as Listed
 
@@ -73,14 +75,46 @@ def progress() -> Iterator[Progress]:
 
 
 def run(finished: "Run") -> None:
-    from hepnn.jobs.tables import headline
+    from hepnn.jobs.tables import comparison_tables, headline
 
     print()
-    for name, value in headline(finished.metrics):
+    for listed in comparison_tables(finished.metrics):
+        table(listed)
+    _summary(finished, headline(finished.metrics))
+
+
+def scan(finished: "ScanResult") -> None:
+    from hepnn.jobs.scanning.report import headline, tables
+
+    print()
+    for listed in tables(finished.metrics):
+        table(listed)
+    _summary(finished, headline(finished.metrics))
+
+
+def _summary(finished: "Run | ScanResult", figures: list[tuple[str, str]]) -> None:
+    for name, value in figures:
         print(f"{name}: {value}")
     for warning in finished.metrics["warnings"]:
         print(f"Note: {warning}")
     print(f"Report: {finished.path / 'report.html'}")
+
+
+def templates(filled: "Filled") -> None:
+    from hepnn.evaluation import Estimate
+    from hepnn.plots.report import Table
+
+    for region, channel in filled.channels.items():
+        variations = list(dict.fromkeys(v for own in channel.processes.values() for v in own if v))
+        rows = [
+            [process, str(Estimate(own[""].values().sum(), own[""].sum().variance ** 0.5))]
+            + [f"{own[v].values().sum():,.5g}" if v in own else "–" for v in variations]
+            for process, own in channel.processes.items()
+        ]
+        table(Table(f"Yields in {region}", ["Process", "Nominal", *variations], rows))
+    for warning in filled.warnings:
+        print(f"Note: {warning}")
+    print(f"Wrote {filled.path / 'templates.root'} and {filled.path / 'workspace.json'}")
 
 
 def written(files: Mapping[Path, int]) -> None:

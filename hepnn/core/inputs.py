@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hepnn.core.columns import Array, offsets_of
+from hepnn.core.columns import Array, offsets_of, spans
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,14 @@ def batch(inputs: Inputs, rows: Array) -> dict[str, Array]:
         name: values.padded(rows) if isinstance(values, Ragged) else values.take(rows, axis=0)
         for name, values in inputs.items()
     }
+
+
+def take_rows(values: Array | Ragged, rows: Array) -> Array | Ragged:
+    if not isinstance(values, Ragged):
+        return values.take(rows, axis=0)
+    counts = values.counts[rows]
+    elements = spans(values.offsets[rows], counts)
+    return Ragged(values.values.take(elements, axis=0), offsets_of(counts))
 
 
 def join_inputs(parts: Sequence[Inputs]) -> Inputs:

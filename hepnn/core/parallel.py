@@ -1,10 +1,14 @@
-"""Ordered work on all the cores that this process may use."""
+"""Ordered work on threads, on local processes or on a Dask cluster."""
 
 import os
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from typing import TypeVar
+from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from hepnn.core.errors import HepnnError, import_extra
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -15,21 +19,109 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def in_order(
-    function: Callable[[Item], Result],
-    items: Iterable[Item],
-    executor: Callable[[int], Executor] = ThreadPoolExecutor,
-) -> Iterator[Result]:
-    """Like map, in parallel. Only a few items are in flight, so memory stays bounded."""
-    workers = cores()
-    pool = executor(workers)
-    pending: deque[Future[Result]] = deque()
-    try:
-        for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) > workers:
+class Workers:
+    """Threads of this process, one for each core."""
+
+    remote = False
+    """Whether work is pickled on its way."""
+
+    @property
+    def count(self) -> int:
+        return cores()
+
+    @contextmanager
+    def executor(self) -> Iterator[Executor]:
+        pool = ThreadPoolExecutor(self.count)
+        try:
+            yield pool
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def map(
+        self, function: Callable[[Item], Result], items: Iterable[Item], eager: bool = False
+    ) -> Iterator[Result]:
+        """Like map. Unless `eager`, few items are in flight, so memory stays bounded."""
+        pending: deque[Future[Result]] = deque()
+        with self.executor() as pool:
+            for item in items:
+                pending.append(pool.submit(function, item))
+                if not eager and len(pending) > self.count * (1 + self.remote):
+                    yield pending.popleft().result()
+            while pending:
                 yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
+
+
+THREADS = Workers()
+in_order = THREADS.map
+
+
+class Processes(Workers):
+    """Processes that share this machine's cores. Unlike multiprocessing's, loky's don't run the
+    caller's script again."""
+
+    remote = True
+
+    def __init__(self, most: int) -> None:
+        self.most = most
+
+    @property
+    def count(self) -> int:
+        return max(min(cores(), self.most), 1)
+
+    @contextmanager
+    def executor(self) -> Iterator[Executor]:
+        from loky import ProcessPoolExecutor
+
+        names = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+        threads = dict.fromkeys(names, str(cores() // self.count))
+        pool = ProcessPoolExecutor(self.count, env=threads)
+        try:
+            yield pool
+        except BrokenExecutor:
+            raise HepnnError("a worker process was killed, perhaps for its memory") from None
+        finally:
+            pool.shutdown(kill_workers=True)
+
+
+class Cluster(Workers):
+    """A Dask client's workers. Dask runs a lost worker's tasks again, and each result is taken
+    once, in order."""
+
+    remote = True
+
+    def __init__(self, client: Any) -> None:
+        self.client = client
+
+    @property
+    def count(self) -> int:
+        # An adaptive cluster starts with no workers, and grows with the tasks that wait.
+        return max(int(sum(self.client.nthreads().values())), 8)
+
+    @contextmanager
+    def executor(self) -> Iterator[Executor]:
+        from distributed import KilledWorker
+
+        pool = self.client.get_executor(pure=False)
+        try:
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Sending large graph")
+                yield pool
+        except KilledWorker:
+            raise HepnnError("a task killed several Dask workers; give them more memory") from None
+        finally:
+            pool.shutdown(wait=False)
+
+
+@contextmanager
+def workers_of(scheduler: Any) -> Iterator[Workers]:
+    """`scheduler` is a Dask client, a scheduler's address, or None for this process."""
+    if not isinstance(scheduler, str):
+        yield THREADS if scheduler is None else Cluster(scheduler)
+        return
+    distributed = import_extra("distributed", "A scheduler", "dask")
+    try:
+        client = distributed.Client(scheduler, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise HepnnError(f"can't reach a Dask scheduler at {scheduler}: {error}") from None
+    with client:
+        yield Cluster(client)

@@ -1,157 +1,218 @@
-"""Reads all samples, on all cores, into normalised rows."""
+"""All samples' rows: on disk in shards, and in memory as far as the budget allows."""
 
+import math
+import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import combinations, groupby
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from hepnn.core.chunk import Chunk
 from hepnn.core.columns import Array
-from hepnn.core.errors import InputError, at
-from hepnn.core.parallel import in_order
-from hepnn.core.progress import SILENT, Progress
-from hepnn.datasets.folds import Identity
-from hepnn.datasets.packing import Packed
-from hepnn.datasets.rows import VARIANCE, YIELD, Rows, join, join_packed
+from hepnn.core.errors import InputError
+from hepnn.core.inputs import Inputs
+from hepnn.core.layout import FEATURES, Layout
+from hepnn.datasets import cache
+from hepnn.datasets.folds import DEFAULT_FOLDS, Identity, lottery, mix, uniform
+from hepnn.datasets.rows import VARIANCE, YIELD, Rows, common_layout
+from hepnn.datasets.shards import ROWS, Shard, ShardFile
 from hepnn.datasets.survey import SampleSurvey, Survey
+from hepnn.datasets.table import Table, join_tables
 from hepnn.readers.base import Source
-from hepnn.readers.formats import open_reader
 from hepnn.workflow.schema import Workflow
+
+VALIDATION_ROWS = 50_000
+RESIDENT_SHARE, POOL_SHARE = 1 / 12, 1 / 8  # of the budget, once the rows have outgrown it
 
 
 @dataclass
 class File:
-    """The rows of one source in one sample."""
+    """The shards of one source in one sample."""
 
     sample: SampleSurvey
     source: Source
     identity: object
-    rows: Rows
+    version: str | None
+    folder: Path = Path()
+    shards: list[Shard] = field(default_factory=list)
+    cross_section: float | None = None
+    factor: float = 1.0
+    """What normalises the stored weights."""
+
+    @property
+    def events(self) -> int:
+        return sum(shard.events for shard in self.shards)
+
+    @property
+    def generator_sum(self) -> float:
+        return sum(shard.generator_sum for shard in self.shards)
+
+    def rows(self, ordered: bool = False) -> Iterator[Rows]:
+        for shard in self.shards:
+            rows = ShardFile(self.folder, shard).rows(ordered)
+            for values in (rows.per_event, rows.per_row):
+                values["weight"] = values["weight"] * self.factor
+            yield rows
 
 
 @dataclass
 class Dataset:
-    """All files. The arrays hold the selected rows of each in turn."""
-
     workflow: Workflow
     survey: Survey
     files: list[File]
+    varied: list[File]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker loads the table from the cache itself."""
+        return {name: value for name, value in vars(self).items() if name != "table"}
 
     @property
     def identity(self) -> Identity:
         return self.survey.identity
 
     @cached_property
-    def filled(self) -> list[Rows]:
-        if not (filled := [file.rows for file in self.files if file.rows.events]):
+    def filled(self) -> list[tuple[File, Shard]]:
+        if not (filled := [(f, s) for f in self.files for s in f.shards if s.events]):
             raise InputError("the samples hold no events")
         return filled
 
     @cached_property
-    def packed(self) -> Packed:
-        packed = join_packed([rows.packed for rows in self.filled])
-        for rows in self.filled:
-            rows.packed.inputs = {}  # so that the events aren't held twice
-        return packed
-
-    @cached_property
-    def sample(self) -> Array:
-        """The position of each row's sample in the workflow."""
-        names = list(self.workflow.samples)
-        numbers = np.array([names.index(file.sample.name) for file in self.files], np.int16)
-        return np.repeat(numbers, [len(file.rows.entry) for file in self.files])
-
-    def used_for(self, use: str) -> Array:
-        return np.array([s.use == use for s in self.workflow.samples.values()])[self.sample]
-
-    @cached_property
-    def weight(self) -> Array:
-        return np.concatenate([rows.per_event["weight"][rows.entry] for rows in self.filled])
-
-    @cached_property
-    def key(self) -> Array:
-        return np.concatenate([rows.per_event["key"][rows.entry] for rows in self.filled])
-
-    @cached_property
-    def label(self) -> Array:
-        return np.concatenate([rows.per_row["label"] for rows in self.filled])
-
-    def matrix(self, name: str) -> Array:
-        """`targets`, `spectators` or `balanced`; NaN for the samples that have none."""
-        width = max((r.per_row[name].shape[1] for r in self.filled if name in r.per_row), default=0)
-        return np.concatenate(
-            [r.per_row.get(name, np.full((len(r.entry), width), np.nan)) for r in self.filled]
-        )
+    def layout(self) -> Layout:
+        return common_layout(list(dict.fromkeys(shard.layout for _, shard in self.filled)))
 
     @property
     def target_names(self) -> tuple[str, ...]:
-        return max((rows.target_names for rows in self.filled), key=len)
+        return max((shard.target_names for _, shard in self.filled), key=len)
+
+    @property
+    def digest(self) -> int:
+        """Changes with any selected event's inputs, truth, weight or fold."""
+        parts = [(f.factor, s.events, s.digest) for f in self.files + self.varied for s in f.shards]
+        return zlib.crc32(repr(parts).encode())
+
+    def number(self, file: File) -> int:
+        return list(self.workflow.samples).index(file.sample.name)
+
+    def with_use(self, *uses: str) -> Array:
+        """For each sample, whether it has one of these uses."""
+        return np.array([sample.use in uses for sample in self.workflow.samples.values()])
+
+    def used_for(self, use: str) -> Array:
+        """The same for each row of the table."""
+        return np.asarray(self.with_use(use)[self.table.sample])
+
+    @cached_property
+    def totals(self) -> Array:
+        """[sample, label + 1, a shard's totals], normalised."""
+        totals = np.zeros((len(self.workflow.samples), max(len(self.workflow.labels), 1) + 1, 4))
+        for file, shard in self.filled:
+            for label, line in shard.totals.items():
+                totals[self.number(file), label + 1] += np.multiply(
+                    line, (1, 1, file.factor, file.factor**2)
+                )
+        return totals
+
+    def counted(self, what: str, *uses: str) -> dict[str, int]:
+        """For each input, the rows of these samples in which it has `gaps`, or is `truncated`."""
+        counts: dict[str, int] = {}
+        for file, shard in self.filled:
+            if not uses or self.workflow.samples[file.sample.name].use in uses:
+                for name, count in getattr(shard, what).items():
+                    counts[name] = counts.get(name, 0) + count
+        return counts
 
     def cutflow(self, sample: SampleSurvey) -> Array:
-        return np.asarray(sum(file.rows.cutflow for file in self.files if file.sample is sample))
+        files = [file for file in self.files if file.sample is sample]
+        flow = np.sum([shard.cutflow for file in files for shard in file.shards], axis=0)
+        flow[:, YIELD] *= files[0].factor
+        flow[:, VARIANCE] *= files[0].factor ** 2
+        return np.asarray(flow)
 
+    @cached_property
+    def fill(self) -> float:
+        """The rows' size, as a multiple of the budget."""
+        return sum(shard.row_bytes for _, shard in self.filled) / (self.workflow.memory * 1e9)
 
-def read_dataset(
-    workflow: Workflow, survey: Survey, progress: Progress = SILENT, named_columns: bool = False
-) -> Dataset:
-    totals = [sample.entries for sample in survey.samples]
-    progress.start("Reading events", None if None in totals else sum(filter(None, totals)))
-    places: list[tuple[SampleSurvey, Source, object]] = []
+    @property
+    def complete(self) -> bool:
+        """Whether `table` holds every row."""
+        return self.fill <= 1
 
-    def chunks() -> Iterator[tuple[int, Chunk]]:
-        for sample in survey.samples:
-            for source in sample.sources:
-                reader, events = open_reader(source), 0
-                places.append((sample, source, reader.identity()))
-                for chunk in reader.chunks():
-                    events += len(chunk)
-                    yield len(places) - 1, chunk
-                if sample.normalisation.origin and sample.normalisation.cross_section is None:
-                    sample.normalisation.generated.append((reader.cross_section(), events))
+    @property
+    def trained_rows(self) -> int:
+        return int(self.totals[self.with_use("train"), :, ROWS].sum())
 
-    def evaluate(task: tuple[int, Chunk]) -> tuple[int, Rows]:
-        plan = replace(places[task[0]][0].plan, named_columns=named_columns)
-        return task[0], plan.rows(task[1])
+    @property
+    def validation_share(self) -> float:
+        """`split.validation` as a fraction, which for a count is right on average."""
+        split, rows = self.workflow.split, max(self.trained_rows, 1)
+        if split.validation < 1:
+            return split.validation
+        if split.test is None and (split.folds or not self.with_use("test").any()):
+            return split.validation / (rows * (1 - 1 / (split.folds or DEFAULT_FOLDS)))
+        test = split.test or 0
+        return split.validation / max(rows - (test * rows if test < 1 else test), 1)
 
-    files = []
-    for number, results in groupby(in_order(evaluate, chunks()), key=lambda result: result[0]):
+    @cached_property
+    def table(self) -> Table:
+        """All rows in order or, past the budget, a random part that stands for them."""
         parts = []
-        for _, rows in results:
-            parts.append(rows)
-            progress.advance(rows.events)
-        sample, source, identity = places[number]
-        files.append(File(sample, source, identity, join(parts)))
-    for sample in survey.samples:
-        with at("samples", sample.name):
-            _normalise(workflow, sample, [f.rows for f in files if f.sample is sample])
-    _refuse_shared_events(workflow, files)
-    return Dataset(workflow, survey, files)
+        for file in self.files:
+            for rows in file.rows(ordered=self.complete):
+                if rows.events:
+                    table = self._table(file, rows.per_row, rows.packed.inputs)
+                    parts.append(table if self.complete else self._thinned(table))
+        return join_tables(parts)
 
+    def _thinned(self, table: Table) -> Table:
+        """Each class of each sample gets an equal allowance, so that a rare one keeps its rows."""
+        counts, share = self.totals[..., ROWS], min(self.validation_share, 0.999)
+        groups, own = np.count_nonzero(counts), counts[table.sample, table.label + 1]
+        draw = lottery(table.key)
+        validating = draw < share
+        allowance = np.where(
+            validating,
+            1.5 * VALIDATION_ROWS / groups / max(share, 1e-12),
+            counts.sum() * RESIDENT_SHARE / self.fill / groups,
+        )
+        chance = np.minimum(1, np.maximum(allowance, 500) / own)
+        kept = np.flatnonzero(uniform(mix(~table.key)) < chance)
+        part = table.take(kept)
+        part.values |= {"weight": part.weight / chance[kept], "stands_for": 1 / chance[kept]}
+        return part
 
-def _normalise(workflow: Workflow, sample: SampleSurvey, files: list[Rows]) -> None:
-    if not (filled := [rows for rows in files if rows.events]):
-        return
-    factor = sample.normalisation.factor(workflow.luminosity, sum(r.generator_sum for r in filled))
-    for rows in filled:
-        rows.per_event["weight"] = rows.per_event["weight"] * factor
-        rows.cutflow[:, YIELD] *= factor
-        rows.cutflow[:, VARIANCE] *= factor**2
+    @property
+    def pools(self) -> int:
+        """Into how many parts an epoch is cut."""
+        return 1 if self.complete else math.ceil(self.fill / POOL_SHARE)
 
+    def pool(self, part: int, shifts: Array, samples: Array) -> Table:
+        """A slice of every shard of the marked samples. Over all parts each row comes once, and
+        `shifts`, a number in [0, 1) for each shard, changes which rows come together."""
+        tables = []
+        for (file, shard), shift in zip(self.filled, shifts, strict=True):
+            if not samples[self.number(file)] or not shard.rows:
+                continue
+            cache.mark_used(file.folder)
+            opened, size = ShardFile(file.folder, shard), shard.rows
+            start, stop = (int(size * (shift + k / self.pools)) for k in (part, part + 1))
+            stop = int(size * shift) + size if part + 1 == self.pools else stop
+            for first, last in ((start, min(stop, size)), (max(start - size, 0), stop - size)):
+                if last > first:
+                    values, inputs = opened.part(first, last)
+                    values["weight"] = values["weight"] * file.factor
+                    tables.append(self._table(file, values, inputs))
+        return join_tables(tables)
 
-def _refuse_shared_events(workflow: Workflow, files: list[File]) -> None:
-    """One file may feed several labelled samples only through cuts that don't overlap."""
-    alike: dict[object, list[File]] = {}
-    for file in files:
-        if workflow.samples[file.sample.name].use in ("train", "test") and file.rows.events:
-            alike.setdefault(file.identity, []).append(file)
-    for first, second in (pair for same in alike.values() for pair in combinations(same, 2)):
-        a, b = (f.rows.entry << 16 | f.rows.per_row.get("slot", 0) for f in (first, second))
-        if shared := len(np.intersect1d(a, b)):
-            raise InputError(
-                f"{shared:,} events are in both '{first.sample.name}' and '{second.sample.name}'. "
-                "Give the samples different files or seeds, or cuts that exclude each other",
-                key=("samples", second.sample.name),
-                file=str(second.source),
-            )
+    def _table(self, file: File, per_row: dict[str, Array], inputs: Inputs) -> Table:
+        values = {name: x for name, x in per_row.items() if name not in ("entry", "slot")}
+        values["sample"] = np.full(len(values["key"]), self.number(file), np.int16)
+        points = self.workflow.trained_points
+        if points and not self.workflow.samples[file.sample.name].parameters:
+            drawn = (uniform(mix(mix(values["key"]))) * len(points)).astype(int)
+            matrix = np.array(inputs[FEATURES])
+            matrix[:, -len(points[0]) :] = np.array([list(p.values()) for p in points])[drawn]
+            inputs = inputs | {FEATURES: matrix}
+        return Table(inputs, values)

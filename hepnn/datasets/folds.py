@@ -10,6 +10,7 @@ from hepnn.core.columns import Array, Column, Lists, Numbers
 from hepnn.core.errors import ExpressionError
 
 HASH_VERSION = 1
+DEFAULT_FOLDS = 3
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _EVENT_NUMBERS = ("eventnumber", "event", "eventid", "evtnum", "eventnum", "evt")
 
@@ -75,6 +76,11 @@ def usual_ids(branches: Collection[str]) -> list[str]:
 def uniform(keys: Array) -> Array:
     """A number in [0, 1) for each key."""
     return np.asarray((keys >> np.uint64(11)) * 2.0**-53)
+
+
+def lottery(keys: Array) -> Array:
+    """Another one, independent of the fold. The events with the lowest validate."""
+    return uniform(mix(keys))
 
 
 @dataclass(frozen=True)

@@ -58,6 +58,10 @@ def check_input(text: str, column: Column) -> None:
         )
     elif isinstance(column, Lists) and isinstance(column.content, Lists):
         raise ExpressionError(f"'{text}' is a list of lists. Pick one with [0], or use 'each'")
+    elif not (record := particles_in(column)).components and not record.view.attributes:
+        raise ExpressionError(
+            f"'{text}' holds several numbers. Pick one: .{', .'.join(record.fields)}"
+        )
 
 
 def channels(particles: Particles) -> dict[str, Array]:
@@ -137,18 +141,20 @@ def pack(columns: Mapping[str, Column], rows: int, trained: Layout | None = None
     return Packed(Layout(tuple(scalars), tuple(groups), tuple(images)), inputs, truncated)
 
 
-def gaps(packed: Packed, rows: Array) -> dict[str, int]:
-    """For each input with missing values among `rows`, in how many of them."""
+def gaps(packed: Packed) -> dict[str, int]:
+    """For each input with missing values, in how many rows."""
     matrix = packed.inputs[FEATURES]
     assert isinstance(matrix, np.ndarray)
-    counts = dict(zip(packed.layout.numbers, np.isnan(matrix)[rows].sum(axis=0), strict=True))
+    absent = np.isnan(matrix)
+    absent = absent.sum(axis=0) if absent.any() else np.zeros(matrix.shape[1])
+    counts = dict(zip(packed.layout.numbers, absent, strict=True))
     for name, array in packed.inputs.items():
         if isinstance(array, Ragged):
             lists = Lists(array.offsets, Numbers(array.values[:, 0]))
             holes = lists.reduce(
                 np.logical_or, np.asarray(np.isnan(array.values).any(axis=1)), True
             )
-            counts[name] = holes[rows].sum()
+            counts[name] = holes.sum()
     return {name: int(count) for name, count in counts.items() if count}
 
 

@@ -1,7 +1,8 @@
 """The one path from a chunk to rows. Training, `predict` and the Python API all run it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Protocol
 
 import numpy as np
 
@@ -15,12 +16,19 @@ from hepnn.datasets.packing import check_input, first_infinite, pack, unfolded
 from hepnn.datasets.particle_lists import SOURCE_INDEX
 from hepnn.datasets.rows import Rows
 from hepnn.datasets.scopes import EventScope, RowScope
+from hepnn.datasets.variations import varied
 from hepnn.expressions.evaluation import Scope
 from hepnn.expressions.operators import numbers
 from hepnn.features.combinatorics import particles_in
 from hepnn.features.kinematics import CARTESIAN
 from hepnn.features.particles import Particles
 from hepnn.workflow.schema import Selection
+
+_MATRICES = {
+    "spectators": ("spectators",),
+    "balanced": ("train", "reweight"),
+    "decorrelated": ("train", "decorrelate"),
+}
 
 
 @dataclass(frozen=True)
@@ -36,6 +44,13 @@ class Truth:
     targets: Mapping[str, str] = field(default_factory=dict)
     spectators: tuple[str, ...] = ()
     balanced: tuple[str, ...] = ()
+    decorrelated: tuple[str, ...] = ()
+
+
+class Annotator(Protocol):
+    """Gives a teacher's outputs for the selected rows. Its repr changes with them."""
+
+    def __call__(self, chunk: Chunk, rows: Rows) -> Array: ...
 
 
 @dataclass(frozen=True)
@@ -47,6 +62,15 @@ class Plan:
     identity: Identity | None = None
     trained: Layout | None = None
     named_columns: bool = False
+    replaced: Mapping[str, str] = field(default_factory=dict)
+    """A variation's branches. The fold still comes from the nominal ones."""
+    parameters: Mapping[str, float] = field(default_factory=dict)
+    """Constant inputs, which follow the other numbers."""
+    teacher: Annotator | None = None
+
+    def recipe(self) -> str:
+        """Text that is equal for plans that give the same rows."""
+        return f"{self.selection.model_dump_json()} {replace(self, selection=Selection())!r}"
 
     @property
     def cuts(self) -> list[tuple[KeyPath, str]]:
@@ -63,16 +87,16 @@ class Plan:
         matched = ["in one of the classes"] if self.truth.classes else []
         return ["all events", *each, *(text for _, text in self.cuts), *matched]
 
-    def rows(self, chunk: Chunk) -> Rows:
+    def rows(self, chunk: Chunk, strict: bool = False) -> Rows:
+        """Unless `strict`, an empty chunk may lack any branch, as an empty file may."""
         try:
             with at(file=chunk.source), np.errstate(all="ignore"):
                 run = _Pass(self, adapted(chunk, self.rename, self.defaults))
                 with run.events, run.raw:
                     return run.run()
         except HepnnError:
-            if len(chunk):
+            if len(chunk) or strict:
                 raise
-        # An empty file may lack any branch.
         per_event = {
             "weight": np.zeros(0),
             "key": np.zeros(0, np.uint64),
@@ -94,7 +118,8 @@ class _Pass:
     """One run of a plan over one chunk."""
 
     def __init__(self, plan: Plan, chunk: Chunk) -> None:
-        self.plan, self.truth, self.chunk = plan, plan.truth, chunk
+        self.plan, self.truth, self.nominal = plan, plan.truth, chunk
+        self.chunk = chunk = varied(chunk, plan.replaced)
         self.events = EventScope(chunk, plan.selection)
         self.raw = self.events
         if plan.selection.missing:
@@ -128,7 +153,8 @@ class _Pass:
         with at("samples", self.truth.sample):
             self._require_finite(weight[rows.entry], "the weight")
         inputs = self.inputs(scope)
-        rows.packed = pack(inputs, len(scope), self.plan.trained)
+        constants = {name: Numbers(value) for name, value in self.plan.parameters.items()}
+        rows.packed = pack(inputs | constants, len(scope), self.plan.trained)
         if infinite := first_infinite(rows.packed):
             problem = f"the input '{infinite[0]}' is infinite {self._where(infinite[1])}"
             raise InputError(f"{problem}. Cut such events, or clip the value", key=("inputs",))
@@ -140,13 +166,13 @@ class _Pass:
                 if name in rows.columns and not same:
                     raise ExpressionError(f"'{name}' names an input and a target", key=("targets",))
                 rows.columns[name] = Numbers(values)
-        for key, texts in (
-            ("spectators", self.truth.spectators),
-            ("balanced", self.truth.balanced),
-        ):
-            with at(*(("train", "reweight") if key == "balanced" else (key,))):
-                if texts:
+        for key, place in _MATRICES.items():
+            with at(*place):
+                if texts := getattr(self.truth, key):
                     rows.per_row[key] = np.stack([scope.numbers(t).floats() for t in texts], axis=1)
+        if self.plan.teacher is not None:
+            with at("train", "teacher"):
+                rows.per_row["teacher"] = self.plan.teacher(self.chunk, rows)
         if self.plan.identity is not None:
             with at("split", "event_id"):
                 rows.per_event["key"] = self._keys(self.plan.identity)
@@ -235,9 +261,10 @@ class _Pass:
         return targets
 
     def _keys(self, identity: Identity) -> Array:
-        chunk = self.chunk
+        chunk = self.nominal
         if identity.ids:
-            return id_keys([self._id(text) for text in identity.ids], len(chunk))
+            with EventScope(chunk, self.plan.selection, raw=True) as scope:
+                return id_keys([_id(scope, text) for text in identity.ids], len(chunk))
         for branches in identity.branches:
             names = [name for branch in branches if (name := stored_name(chunk, branch))]
             if len(names) == len(branches):
@@ -246,15 +273,6 @@ class _Pass:
             names = list(self.plan.input_branches(chunk))
         return content_keys([chunk[name] for name in names], len(chunk))
 
-    def _id(self, text: str) -> Numbers:
-        try:
-            value = self.raw.evaluate(text)
-        except ExpressionError as error:
-            error.message = f"the fold is a hash of '{text}': {error.message}"
-            raise
-        # Delphes and EDM4hep store the event's header as a list of one.
-        return numbers(value.at(0) if isinstance(value, Lists) else value)
-
     def _kept(self, name: str) -> Column:
         value = self.raw.branch(name) if name not in self.plan.selection.define else None
         value = repeated(self.raw.evaluate(name) if value is None else value, len(self.chunk))
@@ -262,6 +280,16 @@ class _Pass:
         if nested or not isinstance(innermost(value), Numbers):
             raise ExpressionError(f"'{name}' is {value.describe()}; keep numbers or lists of them")
         return value
+
+
+def _id(scope: Scope, text: str) -> Numbers:
+    try:
+        value = scope.evaluate(text)
+    except ExpressionError as error:
+        error.message = f"the fold is a hash of '{text}': {error.message}"
+        raise
+    # Delphes and EDM4hep store the event's header as a list of one.
+    return numbers(value.at(0) if isinstance(value, Lists) else value)
 
 
 def _tally(weights: Array, undecided: int) -> tuple[float, ...]:

@@ -3,14 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-import numpy as np
-
 from hepnn.core.columns import Array, Column
 from hepnn.core.errors import InputError
-from hepnn.core.inputs import join_inputs
 from hepnn.core.layout import Layout
 from hepnn.datasets.packing import Packed
-from hepnn.features.particles import concatenate
 
 COUNT, MISSING, YIELD, VARIANCE = range(4)
 """The columns of a cut flow: rows that pass, rows lost to a missing value, Σw and Σw²."""
@@ -28,7 +24,8 @@ class Rows:
     """`weight` before normalisation, `key` for the fold and, with `each`, `slots`: the length of
     the source collection."""
     per_row: dict[str, Array] = field(default_factory=dict)
-    """`label`, `targets`, `spectators`, `balanced` and, with `each`, `slot`."""
+    """`label`, `targets`, `spectators`, `balanced`, `decorrelated`, `teacher` and, with `each`,
+    `slot`."""
     kept: dict[str, Column] = field(default_factory=dict)
     columns: dict[str, Column] = field(default_factory=dict)
     """The inputs and targets by name, if the plan was asked for them."""
@@ -36,32 +33,10 @@ class Rows:
     target_names: tuple[str, ...] = ()
     generator_sum: float = 0.0
 
-
-def join(parts: Sequence[Rows]) -> Rows:
-    """The rows of consecutive chunks."""
-    filled = [part for part in parts if part.events] or parts[:1]
-    first = filled[0]
-    if len(filled) == 1:
-        return first
-    starts = np.cumsum([0, *(part.events for part in filled)])
-    return Rows(
-        int(starts[-1]),
-        np.concatenate([part.entry + start for part, start in zip(filled, starts, strict=False)]),
-        np.sum([part.cutflow for part in filled], axis=0),
-        {key: np.concatenate([p.per_event[key] for p in filled]) for key in first.per_event},
-        {key: np.concatenate([p.per_row[key] for p in filled]) for key in first.per_row},
-        {key: concatenate([p.kept[key] for p in filled]) for key in first.kept},
-        {key: concatenate([p.columns[key] for p in filled]) for key in first.columns},
-        join_packed([part.packed for part in filled]),
-        first.target_names,
-        sum(part.generator_sum for part in filled),
-    )
-
-
-def join_packed(parts: Sequence[Packed]) -> Packed:
-    truncated = {name: sum(p.truncated.get(name, 0) for p in parts) for name in parts[0].truncated}
-    layout = common_layout([part.layout for part in parts])
-    return Packed(layout, join_inputs([part.inputs for part in parts]), truncated)
+    @property
+    def numbers(self) -> Array:
+        """For each row, a number that is the same for the same event or particle of a chunk."""
+        return self.entry << 20 | self.per_row.get("slot", 0)
 
 
 def common_layout(layouts: Sequence[Layout]) -> Layout:

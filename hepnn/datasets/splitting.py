@@ -5,49 +5,87 @@ from dataclasses import dataclass
 import numpy as np
 
 from hepnn.core.columns import Array
-from hepnn.core.errors import TrainingError, at
+from hepnn.core.errors import TrainingError, WorkflowError, at
 from hepnn.datasets.dataset import Dataset
-from hepnn.datasets.folds import Folds, mix, uniform
-
-DEFAULT_FOLDS = 3
+from hepnn.datasets.folds import DEFAULT_FOLDS, Folds, lottery, uniform
+from hepnn.datasets.shards import WEIGHT
+from hepnn.workflow.schema import Workflow
 
 
 @dataclass
 class Splits:
+    """The rows are those of the dataset's table."""
+
     folds: Folds
     fold: Array
     parts: list[tuple[Array, Array]]
     """For each network, the rows that it trains on and those that choose its epoch."""
+    validating: list[float]
+    """For each network, the lottery draw below which a row validates."""
     test: Array
     """The rows that the figures come from."""
     figure_weight: Array
     """Each row's weight in figures: 0 if a hold-out trained on it, scaled up if it was held out."""
 
 
+def seen_in_training(workflow: Workflow) -> Array:
+    """For each sample, whether a network learns from it, with labels or without."""
+    unlabelled = workflow.train.pretrain.samples if workflow.train.pretrain else []
+    return np.array([s.use == "train" or n in unlabelled for n, s in workflow.samples.items()])
+
+
 def split(dataset: Dataset) -> Splits:
-    settings = dataset.workflow.split
-    trained, tested = dataset.used_for("train"), dataset.used_for("test")
+    workflow, table = dataset.workflow, dataset.table
+    settings, trained, tested = workflow.split, dataset.used_for("train"), dataset.used_for("test")
+    anomalies = workflow.goal == "reconstruct"
     _require_classes(dataset, np.flatnonzero(trained), "after the cuts")
-    _require_fine_keys(dataset, dataset.key[trained])
-    has_test_sample = any(sample.use == "test" for sample in dataset.workflow.samples.values())
-    if settings.test is None and (settings.folds or not has_test_sample):
+    _require_fine_keys(dataset, table.key[trained])
+    has_test_sample = bool(dataset.with_use("test").any()) and not anomalies
+    if dataset.survey.folds is not None:
+        folds = dataset.survey.folds
+    elif settings.test is None and (settings.folds or not has_test_sample):
         folds = Folds(settings.folds or DEFAULT_FOLDS)
     else:
+        share = settings.test or 0
+        if share >= 1 and not dataset.complete:
+            share = min(share / dataset.trained_rows, 0.999)
         with at("split", "test"):
-            folds = Folds(1, _threshold(uniform(dataset.key[trained]), settings.test or 0))
-    fold = folds.of(dataset.key, trained)
-    lottery = uniform(mix(dataset.key))
-    parts = []
+            folds = Folds(1, _threshold(uniform(table.key[trained]), share))
+    if folds.count == 1 and (seen_in_training(workflow) & dataset.with_use("data")).any():
+        message = "with a hold-out, data that pre-trains couldn't be scored. Use folds"
+        raise WorkflowError(message, key=("train", "pretrain", "samples"))
+    fold = folds.of(table.key, seen_in_training(workflow)[table.sample])
+    draws, parts, validating = lottery(table.key), [], []
     for number in range(folds.count):
         available = np.flatnonzero(trained & (fold != number))
+        share = settings.validation if dataset.complete else min(dataset.validation_share, 0.999)
         with at("split", "validation"):
-            held = lottery[available] < _threshold(lottery[available], settings.validation)
+            validating.append(_threshold(draws[available], share))
+        held = draws[available] < validating[-1]
         parts.append((available[~held], available[held]))
         _require_classes(dataset, parts[-1][0], f"among the training events of fold {number}")
-    test = np.flatnonzero(tested if has_test_sample else trained & (fold >= 0))
-    if has_test_sample or folds.test:
-        _require_classes(dataset, test, "among the test events")
-    return Splits(folds, fold, parts, test, _figure_weights(dataset, fold))
+    test = np.flatnonzero(tested_samples(dataset)[table.sample] & (fold >= 0))
+    if has_test_sample or folds.test or (anomalies and tested.any()):
+        _require_classes(dataset, test, "among the test events", every=True)
+    scale = held_out_scale(dataset, table.sample, table.label, table.weight * (fold >= 0))
+    figure_weight = table.weight * (fold >= 0) * scale[table.sample, table.label + 1]
+    return Splits(folds, fold, parts, validating, test, figure_weight)
+
+
+def tested_samples(dataset: Dataset) -> Array:
+    """For each sample, whether its events with a fold make the figures."""
+    if dataset.workflow.goal == "reconstruct":
+        return dataset.with_use("train", "test")
+    return dataset.with_use("test" if dataset.with_use("test").any() else "train")
+
+
+def held_out_scale(dataset: Dataset, sample: Array, label: Array, weight: Array) -> Array:
+    """[sample, label + 1]: what scales these weights to the whole yields that they stand for."""
+    whole = dataset.totals[..., WEIGHT]
+    cell = sample.astype(int) * whole.shape[1] + label + 1
+    held = np.bincount(cell, weight, whole.size).reshape(whole.shape)
+    scale = np.divide(whole, held, out=np.ones_like(whole), where=held > 0)
+    return np.where(np.isclose(scale, 1, rtol=1e-9, atol=0), 1, scale)
 
 
 def _threshold(draws: Array, share: float) -> float:
@@ -59,23 +97,13 @@ def _threshold(draws: Array, share: float) -> float:
     return float(np.partition(draws, int(share))[int(share)])
 
 
-def _figure_weights(dataset: Dataset, fold: Array) -> Array:
-    """A hold-out stands for its whole sample, so it is scaled to that sample's yield."""
-    if (fold >= 0).all():
-        return dataset.weight
-    group = dataset.sample.astype(int) * (dataset.label.max() + 2) + dataset.label + 1
-    weight = np.where(fold >= 0, dataset.weight, 0)
-    whole, held = np.bincount(group, dataset.weight), np.bincount(group, weight)
-    return np.asarray(
-        weight * np.divide(whole, held, out=np.ones_like(held), where=held > 0)[group]
-    )
-
-
-def _require_classes(dataset: Dataset, rows: Array, where: str) -> None:
-    names = [f"the class '{label}'" for label in dataset.workflow.labels] or ["the regression"]
-    counts = np.bincount(dataset.label[rows], minlength=len(names))
-    totals = np.bincount(dataset.label[rows], dataset.weight[rows], len(names))
-    for name, count, total in zip(names, counts, totals, strict=True):
+def _require_classes(dataset: Dataset, rows: Array, where: str, every: bool = False) -> None:
+    workflow, table = dataset.workflow, dataset.table
+    names = [f"the class '{label}'" for label in workflow.labels] or ["the training sample"]
+    counts = np.bincount(table.label[rows], minlength=len(names))
+    totals = np.bincount(table.label[rows], table.weight[rows], len(names))
+    first = -1 if workflow.goal == "reconstruct" and not every else 0  # anomalies never train
+    for name, count, total in list(zip(names, counts, totals, strict=True))[first:]:
         if not count:
             raise TrainingError(f"{name} has no events {where}. 'hepnn check' shows the cut flow")
         if total <= 0:

@@ -2,20 +2,23 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from hepnn.core.errors import HepnnError, InputError, WorkflowError, at, suggestion
 from hepnn.core.progress import SILENT, Progress
-from hepnn.datasets.branches import adapted
-from hepnn.datasets.folds import Identity, usual_ids
+from hepnn.datasets.branches import adapted, stored_name
+from hepnn.datasets.folds import Folds, Identity, usual_ids
 from hepnn.datasets.normalisation import Normalisation, check_classes, plan_normalisation
 from hepnn.datasets.plan import Plan, Truth
 from hepnn.datasets.rows import Rows, common_layout
 from hepnn.datasets.scopes import EventScope
+from hepnn.datasets.variations import varied
 from hepnn.expressions.parsing import quoted
 from hepnn.readers.base import Source
 from hepnn.readers.formats import open_reader
-from hepnn.readers.sources import sample_sources
+from hepnn.readers.sources import file_sources, sample_sources
 from hepnn.workflow.schema import Workflow
+from hepnn.workflow.systematics import Variation
 
 FIRST_EVENTS = 1000
 
@@ -28,17 +31,32 @@ class SampleSurvey:
     normalisation: Normalisation
     entries: int | None
     first: list[Rows]
-    """The rows of each file's first events."""
+    """The cut flow and the layout of each file's first events."""
+    versions: Sequence[tuple[object, str | None]]
+    """Each source's identity and version."""
+    variation: str | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"first": []}
 
 
 @dataclass
 class Survey:
     samples: list[SampleSurvey]
     identity: Identity
+    varied: list[SampleSurvey]
+    """One for each variation of each sample."""
+    folds: Folds | None = None
+    """Another run's, which this one has to share."""
+
+    def paths(self, workflow: Workflow) -> list[str]:
+        """The files that no output may replace."""
+        paths = [source.path for source in self.sources if source.is_file]
+        return [*paths, workflow.file] if workflow.file else paths
 
     @property
     def sources(self) -> Iterator[Source]:
-        return (source for sample in self.samples for source in sample.sources)
+        return (source for sample in self.samples + self.varied for source in sample.sources)
 
 
 @dataclass
@@ -50,7 +68,10 @@ class _Findings:
     failures: dict[str, HepnnError | None] = field(default_factory=dict)
 
 
-def survey(workflow: Workflow, progress: Progress = SILENT) -> Survey:
+def survey(
+    workflow: Workflow, progress: Progress = SILENT, identity: Identity | None = None
+) -> Survey:
+    """`identity` is that of another workflow, whose folds this one is to share."""
     if not workflow.inputs:
         raise WorkflowError("'inputs' is required: list what the network sees")
     sources = {}
@@ -67,10 +88,62 @@ def survey(workflow: Workflow, progress: Progress = SILENT) -> Survey:
     check_classes(workflow, {sample.name: sample.normalisation for sample in samples})
     if layouts := [rows.packed.layout for s in samples for rows in s.first if rows.events]:
         common_layout(layouts)
-    identity = _identity(workflow.split.event_id, found.ids, found.branches)
+    identity = identity or _identity(workflow.split.event_id, found.ids, found.branches)
     for sample_survey in samples:
         sample_survey.plan = replace(sample_survey.plan, identity=identity)
-    return Survey(samples, identity)
+    variations = []
+    for name, variation in workflow.variations.items():
+        with at("variations", name):
+            variations += [
+                _survey_variation(name, variation, sample)
+                for sample in samples
+                if workflow.samples[sample.name].use != "data" and variation.applies_to(sample.name)
+            ]
+    return Survey(samples, identity, variations)
+
+
+def _survey_variation(name: str, variation: Variation, nominal: SampleSurvey) -> SampleSurvey:
+    plan, sources = nominal.plan, nominal.sources
+    truth = replace(plan.truth, spectators=(), balanced=(), decorrelated=())
+    if variation.scale_factors is not None:
+        truth = replace(truth, scale_factors=variation.scale_factors)
+    selection = plan.selection.model_copy(update={"keep": []}) if variation.aligned else None
+    plan = replace(
+        plan, selection=selection or plan.selection, truth=truth, replaced=variation.replace
+    )
+    if not variation.aligned:
+        if not (plan.identity and plan.identity.ids):
+            raise WorkflowError(
+                "events in another tree or file can keep their fold only by an id. "
+                "Set 'split: {event_id: ...}'"
+            )
+        if not sources[0].is_file:
+            raise WorkflowError(
+                f"'{nominal.name}' has no files to vary; list the 'samples' that do"
+            )
+        if nominal.name in variation.files:
+            sources = file_sources(
+                variation.files[nominal.name], sources[0].tree, sources[0].columns
+            )
+        sources = [replace(source, tree=variation.tree or source.tree) for source in sources]
+    versions = []
+    for source in sources:
+        reader = open_reader(source)
+        chunk = next(reader.chunks(FIRST_EVENTS))
+        try:
+            plan.rows(chunk)
+            visible = varied(adapted(chunk, plan.rename, plan.defaults), plan.replaced)
+            for branch in plan.replaced if len(chunk) else ():
+                visible[stored_name(visible, branch) or branch]
+        except HepnnError as error:
+            if len(chunk):
+                error.key, error.file = ("variations", name), str(source)
+                raise
+        versions.append((reader.identity(), reader.version()))
+    entries = nominal.entries if variation.aligned else None
+    return SampleSurvey(
+        nominal.name, sources, plan, nominal.normalisation, entries, [], versions, name
+    )
 
 
 def _identity(
@@ -93,10 +166,17 @@ def _survey_sample(
     sample = workflow.samples[name]
     normalisation = Normalisation()
     explicit = Identity(ids=tuple(workflow.split.event_id)) if workflow.split.event_id else None
-    plan = Plan(workflow, _truth(workflow, name), sample.rename, sample.defaults, explicit)
+    plan = Plan(
+        workflow.selection,
+        _truth(workflow, name),
+        sample.rename,
+        sample.defaults,
+        explicit,
+        parameters=dict(sorted(sample.parameters.items())) or next(iter(workflow.points), {}),
+    )
     seen: dict[object, Source] = {}
     names: set[str] = set()
-    entries, first, weights = [], [], set()
+    entries, first, versions, weights = [], [], [], set()
     for position, source in enumerate(sources):
         reader = open_reader(source)
         source = sources[position] = replace(source, tree=reader.tree)
@@ -108,6 +188,7 @@ def _survey_sample(
             weight = plan_normalisation(normalisation, workflow, sample, reader, visible)
         names.update(chunk.names)
         entries.append(reader.entries)
+        versions.append((reader.identity(), reader.version()))
         if len(chunk):
             weights.add(weight)
             plan = replace(plan, truth=replace(plan.truth, weight=weight))
@@ -116,14 +197,20 @@ def _survey_sample(
             found.ids.append(usual_ids(visible.names))
             found.branches.append(plan.input_branches(chunk))
             _try_names(workflow, EventScope(visible, workflow), found)
-        first.append(plan.rows(chunk))
+        first.append(_outline(plan.rows(chunk)))
         progress.advance(1)
     if len(weights) > 1:
         raise WorkflowError("only some of these files have a generator weight; set 'weight'")
     if weights:
         _check_renames(name, sample.rename, names)
     total = None if None in entries else sum(filter(None, entries))
-    return SampleSurvey(name, sources, plan, normalisation, total, first)
+    return SampleSurvey(name, sources, plan, normalisation, total, first, versions)
+
+
+def _outline(rows: Rows) -> Rows:
+    """Without the events, which for thousands of files would fill the memory."""
+    packed, entry = replace(rows.packed, inputs={}), rows.entry[:0].copy()
+    return Rows(rows.events, entry, rows.cutflow, packed=packed, target_names=rows.target_names)
 
 
 def _check_renames(sample: str, rename: dict[str, str], names: set[str]) -> None:
@@ -150,11 +237,14 @@ def _truth(workflow: Workflow, name: str) -> Truth:
     if sample.use in ("predict", "data"):
         return truth
     truth = replace(
-        truth, spectators=tuple(workflow.spectators), balanced=tuple(workflow.train.reweight)
+        truth,
+        spectators=tuple(workflow.watched),
+        balanced=tuple(workflow.train.reweight),
+        decorrelated=tuple(workflow.train.decorrelate),
     )
     if workflow.classes:
         return replace(truth, classes={key: workflow.classes[key] for key in workflow.labels})
-    if workflow.targets:
+    if not workflow.labels:
         return replace(truth, targets=workflow.targets, label=0)
     if label not in workflow.labels:
         message = f"'{label}' isn't a class of the training samples; set 'label'"

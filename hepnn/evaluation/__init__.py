@@ -4,11 +4,12 @@ from hepnn.evaluation.classification import confusion_matrix, kolmogorov_smirnov
 from hepnn.evaluation.estimate import Estimate, weighted_mean
 from hepnn.evaluation.regression import residual_summary
 from hepnn.evaluation.roc import Roc, auc, roc_curve
-from hepnn.evaluation.significance import asimov, best_cut
+from hepnn.evaluation.significance import ams, asimov, best_cut
 
 __all__ = [
     "Estimate",
     "Roc",
+    "ams",
     "asimov",
     "auc",
     "best_cut",

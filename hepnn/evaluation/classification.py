@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from hepnn.core.columns import Array
-from hepnn.evaluation.estimate import Estimate, as_weights, weighted_mean
+from hepnn.evaluation.estimate import Estimate, as_variances, as_weights, weighted_mean
 from hepnn.evaluation.roc import Roc, roc_curve
 
 
@@ -28,14 +28,15 @@ def mean_auc(labels: Any, probabilities: Any, weights: Any = None) -> Estimate:
 
 
 def confusion_matrix(
-    labels: Any, predicted: Any, classes: int, weights: Any = None
+    labels: Any, predicted: Any, classes: int, weights: Any = None, variances: Any = None
 ) -> list[list[Estimate]]:
     """[true][predicted]: the share of each true class's weight."""
     labels, predicted = np.asarray(labels), np.asarray(predicted)
     w = as_weights(weights, len(labels))
+    v = as_variances(variances, w)
     return [
-        [weighted_mean(predicted[labels == true] == k, w[labels == true]) for k in range(classes)]
-        for true in range(classes)
+        [weighted_mean(predicted[own] == k, w[own], v[own]) for k in range(classes)]
+        for own in (labels == true for true in range(classes))
     ]
 
 

@@ -31,10 +31,16 @@ def as_weights(weights: Any, events: int) -> Array:
     return np.ones(events) if weights is None else np.asarray(weights, np.float64)
 
 
-def weighted_mean(values: Any, weights: Any = None) -> Estimate:
+def as_variances(variances: Any, weights: Array) -> Array:
+    """Σw² of entries that each stand for several events; by default, each is one."""
+    return weights * weights if variances is None else np.asarray(variances, np.float64)
+
+
+def weighted_mean(values: Any, weights: Any = None, variances: Any = None) -> Estimate:
     x = np.asarray(values, np.float64)
     w = as_weights(weights, len(x))
     if not (total := w.sum()) > 0:
         return Estimate(np.nan, np.nan)
     mean = (w * x).sum() / total
-    return Estimate(float(mean), float(np.sqrt(np.square(w * (x - mean)).sum()) / total))
+    spread = (as_variances(variances, w) * np.square(x - mean)).sum()
+    return Estimate(float(mean), float(np.sqrt(spread) / total))

@@ -4,17 +4,10 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from hepnn.core.columns import Array, offsets_of, spans
-from hepnn.core.inputs import Inputs, Ragged
+from hepnn.core.columns import Array
+from hepnn.core.inputs import Inputs, take_rows
 from hepnn.core.layout import FEATURES, Layout
 from hepnn.evaluation.estimate import Estimate
-
-
-def _rows(values: Array | Ragged, rows: Array) -> Array | Ragged:
-    if not isinstance(values, Ragged):
-        return values[rows]
-    counts = values.counts[rows]
-    return Ragged(values.values[spans(values.offsets[rows], counts)], offsets_of(counts))
 
 
 def _shuffles(inputs: Inputs, layout: Layout, order: Array) -> Iterator[tuple[str, Inputs]]:
@@ -23,7 +16,7 @@ def _shuffles(inputs: Inputs, layout: Layout, order: Array) -> Iterator[tuple[st
         matrix[:, position] = matrix[order, position]
         yield name, inputs | {FEATURES: matrix}
     for name in (name for name in inputs if name != FEATURES):
-        yield name, inputs | {name: _rows(inputs[name], order)}
+        yield name, inputs | {name: take_rows(inputs[name], order)}
 
 
 def permutation_importance(
@@ -31,7 +24,7 @@ def permutation_importance(
 ) -> dict[str, Estimate]:
     """The loss of `merit`, largest first. `merit` also gives each event's pull on it, so the
     error is that of a paired difference."""
-    chosen = {name: _rows(values, rows) for name, values in inputs.items()}
+    chosen = {name: take_rows(values, rows) for name, values in inputs.items()}
     baseline, pulls = merit(chosen)
     losses = {}
     for name, shuffled in _shuffles(

@@ -97,8 +97,8 @@ class Roc:
         return Estimate(1 / value, error / value**2) if value > 0 else Estimate(np.nan, np.nan)
 
 
-def roc_curve(is_signal: Any, scores: Any, weights: Any = None) -> Roc:
-    """`is_signal` is true, or 1, for signal."""
+def roc_curve(is_signal: Any, scores: Any, weights: Any = None, variances: Any = None) -> Roc:
+    """`is_signal` is true, or 1, for signal. `variances` are Σw² for entries of several events."""
     signal, scores = np.asarray(is_signal) > 0, np.asarray(scores)
     w = as_weights(weights, len(scores))
     if not signal.shape == scores.shape == w.shape or scores.ndim != 1:
@@ -109,12 +109,13 @@ def roc_curve(is_signal: Any, scores: Any, weights: Any = None) -> Roc:
         raise InputError("scores or weights are NaN; take the selected events only")
     order = np.argsort(scores)[::-1]
     ranked, w, signal = scores[order], w[order], signal[order]
+    v = w * w if variances is None else np.asarray(variances, np.float64)[order]
     ends = np.flatnonzero(np.r_[ranked[1:] != ranked[:-1], True][: len(ranked)])
     sides = []
-    for name, own in (("signal", w * signal), ("background", w * ~signal)):
-        if not own.sum() > 0:
+    for name, side in (("signal", signal), ("background", ~signal)):
+        if not (own := w * side).sum() > 0:
             raise InputError(f"a ROC curve needs {name} with a positive total weight")
-        sides.append(Passing(*(np.r_[0, np.cumsum(x)[ends]] for x in (own, own * own))))
+        sides.append(Passing(*(np.r_[0, np.cumsum(x)[ends]] for x in (own, v * side))))
     return Roc(np.r_[np.inf, ranked[ends]], *sides)
 
 

@@ -9,9 +9,10 @@ import numpy as np
 from hepnn.core.columns import Column, Lists, Numbers, elementwise, repeated
 from hepnn.core.errors import ExpressionError
 from hepnn.core.registry import Registry
-from hepnn.expressions import particle_functions, reductions
+from hepnn.expressions import event_functions, particle_functions, reductions
 from hepnn.expressions.indexing import lists_of, whole_number
 from hepnn.expressions.operators import binary, numbers, numeric
+from hepnn.features import razor
 from hepnn.features.particles import concatenate
 
 Function = Callable[..., Column]
@@ -124,6 +125,14 @@ FUNCTIONS: Registry[Function] = Registry(
         "delta_eta": particle_functions.delta_eta,
         "mt": particle_functions.transverse_mass,
         "boost": particle_functions.boost,
+        "neutrino": event_functions.neutrino,
+        "neutrino_pz": event_functions.neutrino_pz,
+        "cascade_masses": event_functions.cascade_masses,
+        "axial_met": event_functions.axial_met,
+        "relative_met": event_functions.relative_met,
+        "mt2": event_functions.mt2,
+        "razor": event_functions.of_pair(razor.razor),
+        "super_razor": event_functions.of_pair(razor.super_razor),
         # In ROOT these two give 0 for an empty list.
         "Max$": reductions.extreme(np.maximum, 0.0),
         "Min$": reductions.extreme(np.minimum, 0.0),

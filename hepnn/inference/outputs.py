@@ -1,11 +1,11 @@
-"""Lines the selected rows' values up with the input's entries."""
+"""The names of the outputs, and how the selected rows' values line up with the input's entries."""
 
 import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from hepnn.core.columns import Array, Column, Lists, Numbers, offsets_of
+from hepnn.core.columns import Column, Lists, Numbers, offsets_of
 from hepnn.datasets.rows import Rows
 
 
@@ -14,19 +14,29 @@ def branch_name(text: str) -> str:
     return text if text.isidentifier() else re.sub(r"\W+", "_", text).strip("_") or "_"
 
 
-def output_names(labels: Sequence[str], targets: Sequence[str]) -> list[str]:
-    if targets or len(labels) == 2:
-        return list(targets) or ["score"]
-    return [*(f"score_{branch_name(label)}" for label in labels), "predicted_class"]
+def point_name(point: Mapping[str, float]) -> str:
+    """{mass: 62.5} as mass_62p5."""
+    spelled = "_".join(f"{name}_{value:.10g}" for name, value in point.items())
+    return spelled.translate(str.maketrans(".-", "pm", "+"))
 
 
-def named_outputs(
-    scores: Array, labels: Sequence[str], targets: Sequence[str]
-) -> dict[str, Column]:
-    columns = list(scores.T)
-    if len(labels) > 2:
-        columns.append(scores.argmax(axis=1).astype(np.float32))
-    return dict(zip(output_names(labels, targets), map(Numbers, columns), strict=True))
+def column_names(labels: Sequence[str], targets: Sequence[str], bagged: bool = False) -> list[str]:
+    """Of a scorer's columns."""
+    names = list(targets) or [f"score_{branch_name(label)}" for label in labels]
+    names = ["score"] if len(labels) == 2 else names
+    return names + [f"{name}_spread" for name in names if bagged]
+
+
+def output_names(
+    labels: Sequence[str],
+    targets: Sequence[str],
+    bagged: bool = False,
+    points: Sequence[Mapping[str, float]] = (),
+) -> list[str]:
+    """Of an ntuple's branches."""
+    names = column_names(labels, targets, bagged)
+    names = [f"{name}_{point_name(point)}" for point in points for name in names] or names
+    return names + ["predicted_class"] * (len(labels) > 2)
 
 
 def aligned(rows: Rows, values: Mapping[str, Column], each: bool) -> dict[str, Column]:

@@ -1,8 +1,10 @@
 """Scores events, each with the network that never trained on it."""
 
 import os
+import threading
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,16 +15,20 @@ from hepnn.core.columns import Array, Column, Lists, Numbers
 from hepnn.core.conversion import to_awkward
 from hepnn.core.errors import ExpressionError, InputError, at
 from hepnn.core.inputs import Inputs
-from hepnn.core.parallel import in_order
+from hepnn.core.layout import FEATURES
+from hepnn.core.parallel import THREADS, Workers
 from hepnn.datasets.branches import adapted
+from hepnn.datasets.collections import list_collections
 from hepnn.datasets.plan import Plan
 from hepnn.datasets.rows import Rows, common_layout
 from hepnn.datasets.scopes import EventScope
 from hepnn.features.particles import concatenate
-from hepnn.inference.outputs import aligned, branch_name, named_outputs
+from hepnn.inference.lazy import is_lazy, predict_lazily
+from hepnn.inference.outputs import aligned, branch_name, column_names, output_names
 from hepnn.models.batches import apply
 from hepnn.readers.base import Reader, SeveralTrees, Source
 from hepnn.readers.formats import open_reader
+from hepnn.readers.shipping import Shipment, received, shipments
 from hepnn.readers.sources import file_sources
 from hepnn.store.model import SampleRecord, SavedModel, load_model, output_count
 
@@ -35,18 +41,36 @@ class Predictor:
     def __init__(self, model: SavedModel) -> None:
         self.model = model
         self.description = described = model.description
-        self.outputs = output_count(described.labels, described.targets)
-        selection = described.selection.model_copy(update={"keep": []})
-        self._plan = Plan(selection, identity=described.identity, trained=described.layout)
+        self.width = output_count(described.labels, described.targets)
+        """A network's own outputs. A bag's spreads follow them."""
+        bagged = described.model.get("ensemble", 1) > 1
+        self.column_names = column_names(described.labels, described.targets, bagged)
+        self.names = output_names(described.labels, described.targets, bagged, described.points)
+        self._plan = Plan(
+            described.selection.model_copy(update={"keep": []}),
+            identity=described.identity,
+            trained=described.layout,
+            parameters=next(iter(described.points), {}),
+        )
         self._rename = _agreed([sample.rename for sample in described.samples])
         self._defaults = _agreed([sample.defaults for sample in described.samples])
+        self._places = model.folder and (str(model.folder.absolute()), str(model.folder))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds where the model is, and each process loads it once."""
+        if self._places is None:
+            return Predictor, (self.model,)
+        return _shared, (self._places, self.model.digest)
 
     def predict(self, events: Any, tree: str | None = None) -> dict[str, Any]:
         """The outputs, `selected` and `fold`, with one entry per event.
 
         `events` is an awkward array, NanoEvents, a dict of arrays, a DataFrame, or a path.
-        The values are NumPy arrays, or awkward arrays if the workflow has `each`.
+        The values are NumPy arrays; awkward arrays if the workflow has `each`; and lazy for
+        dask-awkward events.
         """
+        if is_lazy(events):
+            return predict_lazily(self, events)
         if isinstance(events, str | os.PathLike):
             readers = map(self.open, file_sources([events], tree))
             parts = [part for reader in readers for part in self.stream(reader)]
@@ -69,24 +93,56 @@ class Predictor:
             return open_reader(replace(source, tree=trees.pop()))
 
     def stream(
-        self, reader: Reader, keep: bool = False, stop: int | None = None
+        self,
+        reader: Reader,
+        keep: bool = False,
+        stop: int | None = None,
+        workers: Workers = THREADS,
     ) -> Iterator[dict[str, Column]]:
         """The output columns, chunk by chunk. `keep` adds the kept branches that the file has."""
         known = self._sample_of(reader)
+        chunks = shipments(reader, workers, stop)
+        if workers.remote:
+            yield from workers.map(partial(self._scored_there, known, keep), chunks)
+            return
+
+        def read(shipment: Shipment) -> Rows:
+            return self.rows(received(shipment), known, keep)
+
+        # Threads read ahead, and torch's own threads score.
+        small = reader.entries is not None and reader.entries < 50_000
+        for rows in map(read, chunks) if small else workers.map(read, chunks):
+            yield self._scored(rows, known, keep)
+
+    def rows(self, chunk: Chunk, known: SampleRecord | None = None, keep: bool = False) -> Rows:
+        """The selected rows with their evaluated inputs."""
+        rows = self._plan_for(chunk, known, keep).rows(chunk)
+        if rows.events:
+            with at(file=chunk.source):
+                common_layout([self.description.layout, rows.packed.layout])
+        return rows
+
+    def branches(self, chunk: Chunk) -> list[str]:
+        """Those of the chunk's that scoring may read, whatever its events are."""
+        plan = self._plan_for(chunk, None, False)
+        plan.rows(chunk, strict=True)
+        used = set(chunk.loaded)
+        for members in list_collections(chunk.names).values():
+            if used & set(members.components.values()):
+                used |= set(members.components.values())
+        return sorted(used)
+
+    def _scored_there(
+        self, known: SampleRecord | None, keep: bool, shipment: Shipment
+    ) -> dict[str, Column]:
+        return self._scored(self.rows(received(shipment), known, keep), known, keep)
+
+    def _scored(self, rows: Rows, known: SampleRecord | None, keep: bool) -> dict[str, Column]:
         # Only a hold-out's own training sample has events to mark as trained on.
         trained_on = known.trained_on if known else self.description.folds.test > 0
-
-        def read(chunk: Chunk) -> Rows:
-            return self._plan_for(chunk, known, keep).rows(chunk)
-
-        small = reader.entries is not None and reader.entries < 50_000
-        for rows in (map if small else in_order)(read, reader.chunks(stop)):
-            if rows.events:
-                with at(file=str(reader.source)):
-                    common_layout([self.description.layout, rows.packed.layout])
-            fold = self.description.folds.of(rows.per_event["key"], trained_on)
-            scores = self.scores(rows.packed.inputs, fold[rows.entry])
-            yield self.columns(rows, scores, fold) | (self.kept(rows) if keep else {})
+        fold = self.description.folds.of(rows.per_event["key"], trained_on)
+        outputs = self.outputs(rows.packed.inputs, fold[rows.entry])
+        return self.columns(rows, outputs, fold) | (self.kept(rows) if keep else {})
 
     def _sample_of(self, reader: Reader) -> SampleRecord | None:
         if not reader.source.is_file:
@@ -104,9 +160,22 @@ class Predictor:
             present = [name for name in self.description.selection.keep if _has(scope, name)]
         return replace(plan, selection=plan.selection.model_copy(update={"keep": present}))
 
+    def outputs(self, inputs: Inputs, fold: Array) -> dict[str, Array]:
+        """An ntuple's outputs for evaluated inputs."""
+        columns: list[Array] = []
+        for point in self.description.points or [{}]:
+            if point and len(fold):
+                matrix = np.array(inputs[FEATURES])
+                matrix[:, -len(point) :] = list(point.values())
+                inputs = inputs | {FEATURES: matrix}
+            columns += list((scores := self.scores(inputs, fold)).T)
+        if len(self.description.labels) > 2:
+            columns.append(scores[:, : self.width].argmax(axis=1).astype(np.float32))
+        return dict(zip(self.names, columns, strict=True))
+
     def scores(self, inputs: Inputs, fold: Array) -> Array:
-        """[rows, outputs] for evaluated inputs."""
-        scores = np.empty((len(fold), self.outputs), np.float32)
+        """[rows, a scorer's columns] for evaluated inputs."""
+        scores = np.empty((len(fold), len(self.column_names)), np.float32)
         network = np.maximum(fold, 0)
         for number in range(len(self.model.scorers)):
             if len(rows := np.flatnonzero(network == number)):
@@ -115,16 +184,17 @@ class Predictor:
 
     def scores_by(self, network: int, inputs: Inputs, rows: Array) -> Array:
         """One fold's network on some rows, whatever their fold."""
-        scores = apply(self.model.scorers[network], inputs, rows, self.outputs)
+        scores = apply(self.model.scorers[network], inputs, rows, len(self.column_names))
         if not np.isfinite(scores).all():
             raise InputError("the network's output isn't finite; look for extreme input values")
         return scores
 
-    def columns(self, rows: Rows, scores: Array, fold: Array) -> dict[str, Column]:
+    def columns(self, rows: Rows, outputs: dict[str, Array], fold: Array) -> dict[str, Column]:
         """The outputs, `selected` and `fold` for every entry."""
-        described = self.description
-        outputs = named_outputs(scores, described.labels, described.targets)
-        return aligned(rows, outputs, bool(described.selection.each)) | {"fold": Numbers(fold)}
+        values = {name: Numbers(column) for name, column in outputs.items()}
+        return aligned(rows, values, bool(self.description.selection.each)) | {
+            "fold": Numbers(fold)
+        }
 
     def kept(self, rows: Rows) -> dict[str, Column]:
         """The kept branches. An empty input gets them too, so that hadd can merge its ntuple."""
@@ -155,3 +225,20 @@ def _agreed(mappings: list[dict[str, Value]]) -> dict[str, Value]:
 def load(run: str | os.PathLike[str]) -> Predictor:
     """The predictor of a finished run."""
     return Predictor(load_model(Path(run)))
+
+
+_LOADING = threading.Lock()
+
+
+def _shared(places: tuple[str, str], digest: str) -> Predictor:
+    with _LOADING:
+        return _loaded_once(places, digest)
+
+
+@lru_cache(maxsize=16)
+def _loaded_once(places: tuple[str, str], digest: str) -> Predictor:
+    """A batch job without the shared disk has the run at the relative path."""
+    predictor = load(next((place for place in places if Path(place).exists()), places[0]))
+    if predictor.model.digest != digest:
+        raise InputError(f"the model in {places[0]} has changed since this predictor was loaded")
+    return predictor

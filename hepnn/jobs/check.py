@@ -4,13 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hepnn.core.errors import WorkflowError, at
+from hepnn.core.errors import WorkflowError, at, import_extra
 from hepnn.core.progress import SILENT, Progress
+from hepnn.datasets.folds import Identity
 from hepnn.datasets.rows import common_layout
 from hepnn.datasets.survey import Survey, survey
 from hepnn.inference.outputs import branch_name, output_names
-from hepnn.jobs.fitting import chosen_model
-from hepnn.jobs.metrics import Metrics, as_json, cutflow_lines
+from hepnn.jobs.description import chosen_model, reconstruction_names
+from hepnn.jobs.distillation import load_teacher, taught
+from hepnn.jobs.figures import Metrics
+from hepnn.jobs.metrics import as_json, cutflow_lines
 from hepnn.models.catalogue import resolve_model
 from hepnn.training.devices import choose_device
 from hepnn.workflow.loading import WorkflowLike, load_workflow
@@ -18,36 +21,41 @@ from hepnn.workflow.schema import Workflow
 from hepnn.writers.ntuples import file_names, refuse_clashes
 
 
-def survey_for_training(workflow: Workflow, progress: Progress = SILENT) -> Survey:
+def survey_for_training(
+    workflow: Workflow, progress: Progress = SILENT, identity: Identity | None = None
+) -> Survey:
     if not any(sample.use == "train" for sample in workflow.samples.values()):
         raise WorkflowError("no sample is used for training", key=("samples",))
-    if not workflow.targets and len(workflow.labels) < 2:
+    if workflow.goal == "classify" and len(workflow.labels) < 2:
         raise WorkflowError(
             f"there is only the class '{workflow.labels[0]}'. Add a sample with another label, "
             "'classes' to split a file, or 'targets' to regress",
             key=("samples",),
         )
     choose_device(workflow.train.device)
-    found = survey(workflow, progress)
+    teacher = load_teacher(workflow)
+    found = survey(workflow, progress, teacher.description.identity if teacher else identity)
     first = [rows for sample in found.samples for rows in sample.first if rows.events]
     targets = max((rows.target_names for rows in first), key=len, default=tuple(workflow.targets))
     with at("keep" if workflow.keep else "targets"):
-        fixed = [*output_names(workflow.labels, targets), "selected", "fold", "weight"]
-        refuse_clashes([*fixed, *map(branch_name, workflow.keep)])
-    for sample in found.samples:
+        bagged = (workflow.model.ensemble or 1) > 1
+        names = output_names(workflow.labels, targets, bagged, workflow.points)
+        names = reconstruction_names(1) if workflow.goal == "reconstruct" else names
+        varied = [f"{n}__{v}" for n in (*names, "selected", "weight") for v in workflow.variations]
+        refuse_clashes(
+            [*names, "selected", "fold", "weight", *varied, *map(branch_name, workflow.keep)]
+        )
+    if teacher:
+        taught(found, workflow, teacher, targets)
+    for sample in found.samples + found.varied:
         file_names(sample.sources)
     if first:
         layout = common_layout([rows.packed.layout for rows in first])
         with at("model", "type"):
-            resolve_model(
-                chosen_model(workflow).model_dump(exclude_none=True), layout, 1, bool(targets)
-            )
+            model = chosen_model(workflow).model_dump(exclude_none=True)
+            if resolve_model(model, layout, 1, workflow.goal != "classify")["type"] == "bdt":
+                import_extra("xgboost", "A bdt", "bdt")
     return found
-
-
-def input_paths(workflow: Workflow, found: Survey) -> list[str]:
-    paths = [source.path for source in found.sources if source.is_file]
-    return [*paths, workflow.file] if workflow.file else paths
 
 
 def check(

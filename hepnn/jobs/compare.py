@@ -7,8 +7,9 @@ from pathlib import Path
 
 from hepnn import plots
 from hepnn.core.errors import InputError
-from hepnn.jobs.folder import run_folder
-from hepnn.jobs.metrics import Metrics, estimate, stored_curve
+from hepnn.jobs.figures import Metrics
+from hepnn.jobs.folder import locked, published, stored_metrics
+from hepnn.jobs.metrics import estimate, stored_curve
 from hepnn.jobs.tables import headline
 from hepnn.plots.report import Page, Section, Table, save_picture, write_page
 
@@ -44,7 +45,11 @@ def compare(
     warnings = ["The runs weren't tested on the same events."] * (len(events) > 1)
     warnings += [f"{name}: {text}" for name, m in metrics.items() for text in m["warnings"]]
     section = Section("Comparison", tables=[table])
-    with run_folder(Path(output), map(str, paths), overwrite) as folder, plots.style():
+    with (
+        locked(Path(output)),
+        published(Path(output), map(str, paths), overwrite) as folder,
+        plots.style(),
+    ):
         if curves := {n: stored_curve(m) for n, m in metrics.items() if "roc" in m["test"]}:
             caption = (
                 "Each run on its own test events; with many classes, the first against the rest."
@@ -70,10 +75,6 @@ def compare(
 
 
 def _metrics(run: Path) -> Metrics:
-    try:
-        metrics: Metrics = json.loads((run / "metrics.json").read_bytes())
-    except (OSError, ValueError):
-        metrics = {}
-    if "test" not in metrics:
-        raise InputError(f"{run} isn't a finished run: it has no readable metrics.json")
+    if "test" not in (metrics := stored_metrics(run)):
+        raise InputError(f"{run} is a scan or a comparison, not a run")
     return metrics

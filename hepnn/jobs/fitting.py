@@ -1,93 +1,155 @@
-"""From a dataset and its splits to trained networks and their predictor."""
+"""From a dataset and its splits to trained networks."""
 
-import re
-from dataclasses import replace
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 
 import numpy as np
+import torch
 
-from hepnn import __version__
-from hepnn.core.columns import Array, Lists, Numbers, innermost
-from hepnn.core.layout import Layout
-from hepnn.core.progress import Progress
+from hepnn.core.parallel import THREADS, Workers
+from hepnn.core.progress import SILENT, Progress
 from hepnn.datasets.dataset import Dataset
-from hepnn.datasets.packing import gaps
-from hepnn.datasets.splitting import Splits
+from hepnn.datasets.splitting import Splits, split
 from hepnn.inference.predictor import Predictor
-from hepnn.store.model import Description, SampleRecord, SavedModel, output_count
-from hepnn.training.examples import Examples, equalised, spectrum_cells, training_weights
-from hepnn.training.folds import Trained, train_folds
-from hepnn.workflow.learning import Model
-from hepnn.workflow.schema import Selection, Workflow
+from hepnn.jobs.description import chosen_model, describe, trained_layout
+from hepnn.jobs.examples import examples_of
+from hepnn.models.scorer import Scorer, bagged
+from hepnn.store.checkpoints import Checkpoint, State
+from hepnn.store.model import SavedModel, output_count
+from hepnn.training.blueprint import Blueprint, draw_up
+from hepnn.training.boosting import boost
+from hepnn.training.loop import History, Trainer
+from hepnn.training.pacing import affordable_steps
+from hepnn.training.ranks import ALONE, Ranks
+
+_GENERATOR = threading.RLock()  # torch has one for all of a Dask worker's threads
 
 
-def fit(dataset: Dataset, splits: Splits, progress: Progress) -> tuple[Trained, Predictor]:
-    workflow, packed, targets = dataset.workflow, dataset.packed, list(dataset.target_names)
-    layout = replace(
-        packed.layout,
-        gaps=tuple(gaps(packed, np.flatnonzero(dataset.used_for("train")))),
-        vectors=tuple(
-            i
-            for i, name in enumerate(targets)
-            if name not in workflow.targets and name.endswith("_px")
-        ),
-    )
-    truth = dataset.matrix("targets") if targets else dataset.label
-    folds = [
-        Examples(packed.inputs, truth, _weights(dataset, training), training, validation)
-        for training, validation in splits.parts
-    ]
-    outputs = output_count(workflow.labels, targets)
-    trained = train_folds(folds, layout, outputs, chosen_model(workflow), workflow.train, progress)
-    description = _description(dataset, splits, layout, trained)
-    return trained, Predictor(SavedModel(description, trained.scorers))
+@dataclass
+class Trained:
+    blueprint: Blueprint
+    predictor: Predictor
+    histories: list[History]
+    """Of each fold's first network."""
+
+    @property
+    def parameters(self) -> int:
+        return sum(p.numel() for p in self.predictor.model.scorers[0].parameters())
 
 
-def chosen_model(workflow: Workflow) -> Model:
-    """The default for particles is blind to azimuth, so it can't regress one."""
-    texts = [workflow.define.get(text, text) for text in workflow.targets.values()]
-    if workflow.model.type is None and any(
-        re.search(r"(?i)(?<!delta)[._](px|py|phi)\b", text) for text in texts
-    ):
-        return workflow.model.model_copy(update={"type": "dnn"})
-    return workflow.model
+@contextmanager
+def _own_generator() -> Iterator[None]:
+    with _GENERATOR, torch.random.fork_rng(range(torch.cuda.device_count())):
+        yield
 
 
-def _weights(dataset: Dataset, training: Array) -> Array:
-    settings, weight = dataset.workflow.train, dataset.weight
-    if settings.reweight:
-        cells = spectrum_cells(dataset.matrix("balanced"), settings.reweight.values(), training)
-        weight = equalised(weight, dataset.label, cells, training)
-    return training_weights(weight, dataset.label, training, settings.negative_weights)
+@dataclass
+class Job:
+    """The training of one network."""
+
+    dataset: Dataset
+    blueprint: Blueprint
+    fold: int
+    member: int
+    checkpoint: Checkpoint | None
+
+    @property
+    def seed(self) -> int:
+        entropy = [self.blueprint.settings.seed, self.fold, self.member]
+        return int(np.random.SeedSequence(entropy).generate_state(1)[0])
+
+    def trainer(self, splits: Splits, ranks: Ranks) -> Trainer:
+        examples = examples_of(self.dataset, splits, self.fold, self.seed)
+        return Trainer(self.blueprint, examples, self.seed, ranks)
+
+    def run(
+        self, splits: Splits | None = None, progress: Progress = SILENT, ranks: Ranks = ALONE
+    ) -> tuple[State, History]:
+        saved = ranks.agreed(self.checkpoint and self.checkpoint.load())
+        if saved and "result" in saved[1]:
+            progress.advance(self.blueprint.recipe.steps)
+            return saved[1]["result"], History(**saved[0])
+        splits = splits or split(self.dataset)
+        with _own_generator():
+            if self.blueprint.model["type"] == "bdt":
+                examples = examples_of(self.dataset, splits, self.fold, self.seed)
+                scorer, history = boost(self.blueprint, examples, self.seed)
+                progress.advance(self.blueprint.recipe.steps)
+            else:
+                trainer = self.trainer(splits, ranks)
+                scorer, history = trainer.scorer, trainer.run(progress, self.checkpoint)
+        state = {name: x.cpu() for name, x in scorer.state_dict().items()}
+        if self.checkpoint and ranks.rank == 0:
+            self.checkpoint.save(asdict(history), result=state)
+        return state, history
+
+    def scorer(self, state: State) -> Scorer:
+        with _own_generator():
+            scorer = self.blueprint.build(0)
+        scorer.load_state_dict(state)
+        return scorer.to(self.blueprint.settings.device).eval()
 
 
-def _description(dataset: Dataset, splits: Splits, layout: Layout, trained: Trained) -> Description:
-    workflow, kept = dataset.workflow, {}
-    for name, column in dataset.filled[0].kept.items():
-        values = innermost(column)
-        assert isinstance(values, Numbers)
-        kept[name] = (
-            values.data.dtype.str if values.absent is None else "<f8",
-            isinstance(column, Lists),
+def blueprint_of(dataset: Dataset, rows: int) -> Blueprint:
+    workflow = dataset.workflow
+    outputs = output_count(workflow.labels, list(dataset.target_names)) or 1
+    with _own_generator():
+        return draw_up(
+            workflow.goal,
+            trained_layout(dataset),
+            outputs,
+            chosen_model(workflow),
+            workflow.train,
+            rows,
         )
-    samples = [
-        SampleRecord(
-            trained_on=sample.use == "train",
-            files=[str(source) for source in found.sources if source.is_file],
-            **sample.model_dump(include={"tree", "columns", "rename", "defaults"}),
-        )
-        for sample, found in zip(workflow.samples.values(), dataset.survey.samples, strict=True)
+
+
+def fit(
+    dataset: Dataset,
+    splits: Splits,
+    progress: Progress = SILENT,
+    checkpoints: Path | None = None,
+    workers: Workers = THREADS,
+    ranks: Ranks = ALONE,
+) -> Trained:
+    def checkpoint(name: str) -> Checkpoint | None:
+        return Checkpoint(checkpoints / f"{name}.safetensors") if checkpoints else None
+
+    blueprint = blueprint_of(dataset, round(dataset.table.stands_for[splits.parts[0][0]].sum()))
+    members, folds = blueprint.model.get("ensemble", 1), splits.folds.count
+    jobs = [
+        Job(dataset, blueprint, fold, member, checkpoint(f"{fold}-{member}"))
+        for fold in range(folds)
+        for member in range(members)
     ]
-    return Description(
-        hepnn=__version__,
-        selection=Selection.model_construct(
-            **{key: getattr(workflow, key) for key in Selection.model_fields}
-        ),
-        layout=layout,
-        model=trained.model,
-        labels=workflow.labels,
-        targets=list(dataset.target_names),
-        folds=splits.folds,
-        identity=dataset.identity,
-        samples=samples,
-        kept=kept,
-    )
+    if blueprint.settings.max_time:
+        blueprint = _paced(jobs, splits, checkpoint("steps"), ranks)
+        jobs = [replace(job, blueprint=blueprint) for job in jobs]
+    progress.start("Training", blueprint.recipe.steps * len(jobs))
+    if workers.remote:
+        results = []
+        for result in workers.map(Job.run, jobs, eager=True):
+            results.append(result)
+            progress.advance(blueprint.recipe.steps)
+    else:
+        results = [job.run(splits, progress, ranks) for job in jobs]
+    each = [job.scorer(state) for job, (state, _) in zip(jobs, results, strict=True)]
+    scorers = [bagged(each[fold * members : (fold + 1) * members]) for fold in range(folds)]
+    model = SavedModel(describe(dataset, splits, blueprint), scorers)
+    return Trained(blueprint, Predictor(model), [history for _, history in results[::members]])
+
+
+def _paced(jobs: list[Job], splits: Splits, note: Checkpoint | None, ranks: Ranks) -> Blueprint:
+    """The clock is asked once, so that a resumed run has the same schedule."""
+    first = jobs[0]
+    if saved := ranks.agreed(note and note.load()):
+        return first.blueprint.with_steps(saved[0]["steps"])
+    seconds = first.blueprint.settings.max_time or 0
+    with _own_generator():
+        steps = affordable_steps(lambda: first.trainer(splits, ranks), seconds, len(jobs))
+    if note and ranks.rank == 0:
+        note.save({"steps": steps})
+    return first.blueprint.with_steps(steps)

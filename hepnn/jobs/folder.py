@@ -1,16 +1,24 @@
-"""A run's folder: locked while it runs, and published whole."""
+"""A run's folder: locked while it runs, published whole, and with its checkpoints beside it."""
 
+import hashlib
+import json
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
-from hepnn.core.errors import OutputError
-from hepnn.core.publishing import protect, staged
+from hepnn import __version__
+from hepnn.core.errors import InputError, OutputError, TrainingError
+from hepnn.core.publishing import protect, remove_stages, staged
+from hepnn.datasets.dataset import Dataset
 
-CONTENTS = ("report.html", "metrics.json", "workflow.yaml", "model", "plots", "ntuples")
+CONTENTS = (
+    *("report.html", "metrics.json", "workflow.yaml", "model", "plots", "ntuples"),
+    *("templates", "trials", "chosen.yaml"),
+)
 
 
 def refuse_loss(folder: Path, inputs: Iterable[str], overwrite: bool) -> None:
@@ -21,10 +29,13 @@ def refuse_loss(folder: Path, inputs: Iterable[str], overwrite: bool) -> None:
         raise OutputError(f"{folder} isn't a run, so --overwrite won't replace it")
 
 
+def _real(folder: Path) -> Path:
+    return folder.resolve() if folder.is_symlink() or not folder.name.strip(".") else folder
+
+
 @contextmanager
-def run_folder(folder: Path, inputs: Iterable[str], overwrite: bool) -> Iterator[Path]:
-    """An empty folder that becomes `folder` on success. Until then an older run stays whole."""
-    folder = folder.resolve() if folder.is_symlink() or not folder.name.strip(".") else folder
+def locked(folder: Path) -> Iterator[None]:
+    folder = _real(folder)
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         lock = FileLock(folder.parent / f".{folder.name}.lock").acquire(blocking=False)
@@ -33,15 +44,80 @@ def run_folder(folder: Path, inputs: Iterable[str], overwrite: bool) -> Iterator
     except OSError as error:
         raise OutputError(f"can't write {folder}: {error.strerror}") from None
     with lock:
-        refuse_loss(folder, inputs, overwrite)
-        with staged(folder) as partial:
-            partial.mkdir()
-            yield partial
-            if folder.exists():  # what the user put into the older run stays
-                shutil.copytree(
-                    folder,
-                    partial,
-                    symlinks=True,
-                    dirs_exist_ok=True,
-                    ignore=lambda parent, _: CONTENTS if Path(parent) == folder else (),
-                )
+        remove_stages(folder)
+        yield
+
+
+@contextmanager
+def published(folder: Path, inputs: Iterable[str], overwrite: bool) -> Iterator[Path]:
+    """An empty folder that becomes `folder` on success. Until then an older run stays whole."""
+    refuse_loss(folder := _real(folder), inputs, overwrite)
+    with staged(folder) as partial:
+        partial.mkdir()
+        yield partial
+        if folder.exists():  # what the user put into the older run stays
+            shutil.copytree(
+                folder,
+                partial,
+                symlinks=True,
+                dirs_exist_ok=True,
+                ignore=lambda parent, _: CONTENTS if Path(parent) == folder else (),
+            )
+
+
+def stored_metrics(folder: Path) -> dict[str, Any]:
+    try:
+        metrics = json.loads((folder / "metrics.json").read_bytes())
+    except (OSError, ValueError):
+        metrics = None
+    if not isinstance(metrics, dict):
+        raise InputError(f"{folder} isn't a finished run: it has no readable metrics.json")
+    return metrics
+
+
+def fingerprint(*datasets: Dataset) -> str:
+    """Equal only for the same workflows on the same events."""
+    ignored: Any = {"train": {"checkpoint"}, "presets": True}
+    parts = [(d.workflow.model_dump_json(exclude=ignored), d.digest) for d in datasets]
+    return hashlib.sha256(repr((__version__, parts)).encode()).hexdigest()[:16]
+
+
+def _checkpoints(folder: Path) -> Path:
+    return (folder := _real(folder)).absolute().parent / f".{folder.name}.checkpoints"
+
+
+def resumed(folder: Path, mark: str, overwrite: bool) -> dict[str, Any] | None:
+    """For --resume: the metrics, if this very work is finished. Refuses if other work is there."""
+    metrics = stored_metrics(folder) if (folder / "metrics.json").exists() else None
+    if metrics and metrics.get("fingerprint") == mark:
+        _remove(_checkpoints(folder) / mark)
+        return metrics
+    begun = [path.name for path in _checkpoints(folder).glob("*")]
+    if (begun and mark not in begun) or (metrics and not overwrite):
+        raise OutputError(
+            f"can't resume {folder}: the workflow or its files have changed since it was started. "
+            f"Undo that, or start anew without --resume{' and with --overwrite' * bool(metrics)}"
+        )
+    return None
+
+
+@contextmanager
+def checkpoints(folder: Path, mark: str) -> Iterator[Path]:
+    """Where this work's checkpoints go. They stay if it is interrupted."""
+    own = _checkpoints(folder) / mark
+    try:
+        own.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise OutputError(f"can't write {own}: {error.strerror}") from None
+    try:
+        yield own
+    except TrainingError:  # it would only fail again
+        _remove(own)
+        raise
+    _remove(own)
+
+
+def _remove(own: Path) -> None:
+    shutil.rmtree(own, ignore_errors=True)
+    with suppress(OSError):
+        own.parent.rmdir()

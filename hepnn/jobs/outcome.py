@@ -10,42 +10,92 @@ from hepnn.core.inputs import Ragged
 from hepnn.core.layout import FEATURES
 from hepnn.datasets.dataset import Dataset
 from hepnn.datasets.splitting import Splits
-from hepnn.evaluation.classification import one_against_rest
-from hepnn.evaluation.roc import Roc
+from hepnn.datasets.table import Table
+from hepnn.evaluation.roc import Roc, roc_curve
 from hepnn.inference.predictor import Predictor
-from hepnn.training.folds import Trained
+from hepnn.jobs.fitting import Trained
+from hepnn.jobs.scoring import Scored, Scores
 
 CHECK_ROWS = 20_000
 
 
 @dataclass
+class Contest:
+    """Some test events as signal against others."""
+
+    scored: Scored
+    is_signal: Array
+
+    @cached_property
+    def curve(self) -> Roc:
+        return roc_curve(
+            self.is_signal, self.scored.value, self.scored.weight, self.scored.variance
+        )
+
+
+@dataclass
 class Outcome:
+    """The test figures come from `tallies`, which hold all events; the checks from the table."""
+
     dataset: Dataset
     splits: Splits
     trained: Trained
-    predictor: Predictor
-    scores: Array
-    """[rows, outputs], each from the network of the row's fold."""
+    tallies: Scores
+
+    @property
+    def predictor(self) -> Predictor:
+        return self.trained.predictor
+
+    @property
+    def table(self) -> Table:
+        return self.dataset.table
 
     @property
     def labels(self) -> list[str]:
         return self.dataset.workflow.labels
 
-    @cached_property
-    def targets(self) -> Array:
-        return self.dataset.matrix("targets")
+    @property
+    def goal(self) -> str:
+        return self.dataset.workflow.goal
 
     @cached_property
-    def curves(self) -> list[Roc]:
-        rows = self.splits.test
-        weights = self.splits.figure_weight[rows]
-        return one_against_rest(self.dataset.label[rows], self.scores[rows], weights)
+    def scores(self) -> Array:
+        """[rows, outputs], each from the network of the row's fold."""
+        return self.tallies.of_table(self.splits.fold)
+
+    @property
+    def targets(self) -> Array:
+        """An autoencoder's error should be 0."""
+        return self.table.values.get("targets", np.broadcast_to(0.0, (len(self.table), 1)))
+
+    @cached_property
+    def contests(self) -> dict[str, Contest]:
+        """Each class against the rest, each parameter point against the background, or the
+        anomalies together and then one by one. The first gives the working points."""
+        workflow, contests = self.dataset.workflow, {}
+        samples = workflow.samples.values()
+        if points := workflow.points:
+            for column, point in enumerate(points):
+                scored = self.tallies.tested(column)
+                own = np.array([sample.parameters == point for sample in samples])[scored.sample]
+                name = ", ".join(f"{key} = {value:g}" for key, value in point.items())
+                contests[name] = _against(scored, own, scored.label > 0)
+        else:
+            for column, label in enumerate(self.labels[: len(self.tallies.names)]):
+                scored = self.tallies.tested(column)
+                contests[label] = Contest(scored, scored.label == column)
+        if self.goal == "reconstruct" and self.dataset.with_use("test").sum() > 1:
+            scored = self.tallies.tested(0)
+            for number, name in enumerate(workflow.samples):
+                own = (scored.sample == number) & (scored.label == 0)
+                contests[f"{name} alone"] = _against(scored, own, scored.label > 0)
+        return {n: c for n, c in contests.items() if c.scored.weight[c.is_signal].sum() > 0}
 
     def some(self, rows: Array, count: int) -> Array:
         """A random part of `rows`, with an equal allowance for each class."""
         shuffled = np.random.default_rng(0).permutation(rows)
         classes = max(len(self.labels), 1)
-        label = self.dataset.label[shuffled]
+        label = self.table.label[shuffled]
         return np.sort(
             np.concatenate([shuffled[label == k][: count // classes] for k in range(classes)])
         )
@@ -55,28 +105,25 @@ class Outcome:
         """The rows and the scores of the first network's training and test events. One network
         is taken because only then are the two sets independent."""
         training = self.some(self.splits.parts[0][0], CHECK_ROWS)
-        scores = self.predictor.scores_by(0, self.dataset.packed.inputs, training)
+        scores = self.predictor.scores_by(0, self.table.inputs, training)[:, : self.scores.shape[1]]
         test = self.splits.test[self.splits.fold[self.splits.test] == 0]
+        test = test if len(test) < 10 * CHECK_ROWS else self.some(test, 10 * CHECK_ROWS)
         return {"train": (training, scores), "test": (test, self.scores[test])}
 
     def measurable(self, rows: Array) -> bool:
         """Whether every class has a positive weight among `rows`."""
-        label, weight = self.dataset.label[rows], self.dataset.weight[rows]
+        label, weight = self.table.label[rows], self.table.weight[rows]
         return bool((np.bincount(label, weight, max(len(self.labels), 1)) > 0).all())
 
     @cached_property
     def quantities(self) -> dict[str, Array]:
         """One number per row for each input: itself, a particle's pT, or a list's length."""
-        packed = self.dataset.packed
-        values = dict(
-            zip(packed.layout.numbers, np.asarray(packed.inputs[FEATURES]).T, strict=True)
-        )
-        for image in packed.layout.images:
-            values[f"sum({image.name})"] = np.nansum(
-                np.asarray(packed.inputs[image.name]), axis=(1, 2)
-            )
-        for group in packed.layout.groups:
-            lists = packed.inputs[group.name]
+        layout, inputs = self.dataset.layout, self.table.inputs
+        values = dict(zip(layout.numbers, np.asarray(inputs[FEATURES]).T, strict=True))
+        for image in layout.images:
+            values[f"sum({image.name})"] = np.nansum(np.asarray(inputs[image.name]), axis=(1, 2))
+        for group in layout.groups:
+            lists = inputs[group.name]
             assert isinstance(lists, Ragged)
             if group.is_list:
                 values[f"count({group.name})"] = lists.counts
@@ -85,3 +132,7 @@ class Outcome:
             ]
             values[f"{group.name}{'[0]' * group.is_list}.{group.channels[0]}"] = leading
         return values
+
+
+def _against(scored: Scored, signal: Array, background: Array) -> Contest:
+    return Contest(scored.take(signal | background), signal[signal | background])

@@ -2,13 +2,17 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from hepnn.core.columns import Column
+from hepnn.core.parallel import workers_of
 from hepnn.core.progress import SILENT, Progress
 from hepnn.core.publishing import protect
 from hepnn.inference.predictor import load
+from hepnn.readers.base import Source
 from hepnn.readers.sources import file_sources
 from hepnn.writers.ntuples import TREE, file_names, write_tree
 
@@ -20,6 +24,7 @@ def predict(
     *,
     tree: str | None = None,
     overwrite: bool = False,
+    scheduler: Any = None,
     progress: Progress = SILENT,
 ) -> dict[Path, int]:
     """Write `output/<stem>.root` for each file; return the entries in each."""
@@ -42,11 +47,16 @@ def predict(
             progress.advance(len(block["fold"]))
             yield block
 
-    written = {}
-    for source, target in zip(sources, targets, strict=True):
-        reader = predictor.open(source)
-        name = str(replace(source, tree=reader.tree))
-        written[target] = write_tree(
-            target, TREE, name, counted(predictor.stream(reader, keep=True))
-        )
-    return written
+    with workers_of(scheduler) as workers:
+
+        def write(task: tuple[Source, Path]) -> int:
+            reader = predictor.open(task[0])
+            blocks = counted(predictor.stream(reader, keep=True, workers=workers))
+            return write_tree(task[1], TREE, str(replace(task[0], tree=reader.tree)), blocks)
+
+        # Small files have one chunk each, so a cluster is kept busy by several files at once.
+        with ThreadPoolExecutor(min(workers.count, 32) if workers.remote else 1) as pool:
+            entries = (pool.map if workers.remote else map)(
+                write, zip(sources, targets, strict=True)
+            )
+            return dict(zip(targets, entries, strict=True))

@@ -8,13 +8,18 @@ from matplotlib.figure import Figure
 
 from hepnn import __version__, plots
 from hepnn.core.columns import Array
+from hepnn.core.inputs import Inputs
+from hepnn.core.layout import FEATURES
+from hepnn.datasets.splitting import tested_samples
 from hepnn.evaluation import Estimate
 from hepnn.inference.outputs import branch_name
 from hepnn.jobs import tables
-from hepnn.jobs.metrics import Metrics, estimate
+from hepnn.jobs.figures import Metrics
+from hepnn.jobs.metrics import estimate
 from hepnn.jobs.outcome import Outcome
 from hepnn.models.batches import tensors
 from hepnn.models.cnn import CNN
+from hepnn.plots.classification import Distribution
 from hepnn.plots.report import Page, Section, save_picture, write_page
 
 Figures = Iterator[tuple[str, str, Figure]]
@@ -29,7 +34,7 @@ def write_report(outcome: Outcome, metrics: Metrics, name: str, folder: Path) ->
         (
             "Result",
             result(outcome, metrics) if len(outcome.splits.test) else (),
-            tables.result_tables(metrics),
+            tables.result_tables(metrics) + tables.comparison_tables(metrics),
         ),
         ("Training", _training(outcome, metrics), tables.training_tables(metrics)),
         ("Inputs", _inputs(outcome, metrics), []),
@@ -44,7 +49,7 @@ def write_report(outcome: Outcome, metrics: Metrics, name: str, folder: Path) ->
     folds, model = outcome.splits.folds.count, metrics["model"]
     goal = (
         " against ".join(outcome.labels)
-        or f"Regression of {', '.join(outcome.dataset.target_names)}"
+        or f"Regression of {', '.join(outcome.dataset.target_names) or 'its own inputs'}"
     )
     subtitle = (
         f"{goal} · {model['type']} with {model['parameters']:,} parameters · "
@@ -57,60 +62,83 @@ def write_report(outcome: Outcome, metrics: Metrics, name: str, folder: Path) ->
 
 
 def _classification(outcome: Outcome, metrics: Metrics) -> Figures:
-    dataset, labels = outcome.dataset, outcome.labels
+    labels, test = outcome.labels, metrics["test"]
     caption = "On test events, with signed weights. The band is the background's statistical error."
-    curves = dict(zip(labels, outcome.curves, strict=False))
-    yield (
-        "roc",
-        caption + " Each class is set against all others." * (len(labels) > 2),
-        plots.roc(curves),
-    )
+    caption += " Each class is set against all others." * (len(labels) > 2)
+    yield "roc", caption, plots.roc({name: c.curve for name, c in outcome.contests.items()})
+    yield _yields(outcome)
+    if "confusion" in test:
+        cells = np.array([test["confusion"], test["confusion_error"]], float).transpose(1, 2, 0)
+        matrix = [[Estimate(*cell) for cell in row] for row in cells]
+        caption = "The share of each true class, by its highest score."
+        yield "confusion", caption, plots.confusion(matrix, labels)
+    layout = outcome.dataset.layout
+    if len(layout.numbers) == 2 and not layout.groups and not layout.images:
+        rows = outcome.some(outcome.first_network["test"][0], 1200)
 
-    shown = ~dataset.used_for("data") & (outcome.splits.fold >= 0)
-    if dataset.used_for("test").any():
-        shown &= ~dataset.used_for("train")
-    score, weight = outcome.scores[:, 0], outcome.splits.figure_weight
-    backgrounds: dict[str, tuple[Array, Array]] = {}
-    signals: dict[str, tuple[Array, Array]] = {}
-    for number, sample in enumerate(dataset.workflow.samples):
-        in_sample = shown & (dataset.sample == number)
-        for k in np.unique(dataset.label[in_sample]):
-            rows = in_sample & (dataset.label == k)
-            name = f"{sample} {labels[k]}" if dataset.workflow.classes and k >= 0 else sample
+        def score(points: Array) -> Array:
+            grid: Inputs = {FEATURES: points.astype(np.float32)}
+            return outcome.predictor.scores_by(0, grid, np.arange(len(points)))[
+                :, : len(labels) if len(labels) > 2 else 1
+            ]
+
+        points, label = np.asarray(outcome.table.inputs[FEATURES])[rows], outcome.table.label[rows]
+        classes = {name: points[label == k] for k, name in enumerate(labels)}
+        figure = plots.decision_boundary(score, classes, layout.numbers, _score_name(outcome))
+        yield "boundary", "The first network's output, under some of its test events.", figure
+
+
+def _yields(outcome: Outcome) -> tuple[str, str, Figure]:
+    dataset, labels, workflow = outcome.dataset, outcome.labels, outcome.dataset.workflow
+    scored, separate_test = (
+        outcome.tallies.columns[0],
+        not tested_samples(dataset)[dataset.with_use("train")].any(),
+    )
+    backgrounds: dict[str, Distribution] = {}
+    signals: dict[str, Distribution] = {}
+    for number, (sample, settings) in enumerate(workflow.samples.items()):
+        if settings.use == "data" or (settings.use == "train" and separate_test):
+            continue
+        own = scored.take(scored.sample == number)
+        for k in np.unique(own.label):
+            part = own.take(own.label == k)
+            name = f"{sample} {labels[k]}" if workflow.classes and k >= 0 else sample
             # A scored sample is background only if its label says so; else it is drawn as a line.
-            stacked = k > 0 or (k < 0 and dataset.workflow.label(sample) in labels[1:])
-            (backgrounds if stacked else signals)[name] = (score[rows], weight[rows])
-    has_data = any(sample.use == "data" for sample in dataset.workflow.samples.values())
-    data = score[dataset.used_for("data")] if has_data else None
-    blind = dataset.workflow.report.blind
+            stacked = k > 0 or (k < 0 and workflow.label(sample) in labels[1:]) or not labels
+            (backgrounds if stacked else signals)[name] = (part.value, part.weight, part.variance)
+    data, blind_from = scored.take(dataset.with_use("data")[scored.sample]), np.inf
+    has_data = bool(dataset.with_use("data").any())
+    caption = "Weighted yields, with the backgrounds stacked."
+    if workflow.report.blind and has_data:
+        first = next(iter(outcome.contests.values()), None)
+        blind_from = first.curve.cut(BLINDED_SIGNAL) if first else -np.inf
+        caption += f" Data is hidden where the best {BLINDED_SIGNAL:.0%} of the signal lies."
+    edges = None
+    if outcome.goal == "reconstruct":
+        low, high = np.quantile(np.maximum(scored.value, 1e-9), [0.005, 0.999])
+        edges = np.geomspace(low, max(high, 2 * low), 31)
     figure = plots.score_yields(
         backgrounds,
         signals,
-        data,
-        outcome.curves[0].cut(BLINDED_SIGNAL) if blind else np.inf,
-        _score_name(labels),
+        (data.value, data.weight) if has_data else None,
+        blind_from,
+        _score_name(outcome),
+        edges,
     )
-    caption = "Weighted yields, with the backgrounds stacked."
-    caption += f" Data is hidden where the best {BLINDED_SIGNAL:.0%} of the signal lies." * (
-        has_data and blind
-    )
-    yield "yields", caption, figure
-
-    test = metrics["test"]
-    cells = np.array([test["confusion"], test["confusion_error"]], float).transpose(1, 2, 0)
-    matrix = [[Estimate(*cell) for cell in row] for row in cells]
-    yield (
-        "confusion",
-        "The share of each true class, by its highest score.",
-        plots.confusion(matrix, labels),
-    )
+    return "yields", caption, figure
 
 
-def _score_name(labels: list[str]) -> str:
-    return "Score" if len(labels) == 2 else f"Score of {labels[0]}"
+def _score_name(outcome: Outcome) -> str:
+    if outcome.goal == "reconstruct":
+        return "Reconstruction error"
+    first = next(iter(outcome.contests), outcome.labels[0])
+    return "Score" if len(outcome.tallies.names) == 1 else f"Score of {first}"
 
 
 def _regression(outcome: Outcome, metrics: Metrics) -> Figures:
+    if outcome.goal == "reconstruct":
+        yield _yields(outcome)
+        return
     rows = outcome.splits.test
     weights = outcome.splits.figure_weight[rows]
     for column, name in enumerate(outcome.dataset.target_names[:MOST_TARGETS]):
@@ -124,8 +152,8 @@ def _training(outcome: Outcome, metrics: Metrics) -> Figures:
     histories = [(h.epoch, h.training, h.validation, h.best) for h in outcome.trained.histories]
     caption = "One colour per fold. Validation uses the running average of the weights."
     yield "loss", caption, plots.losses(histories)
-    if outcome.labels:
-        label, weight = outcome.dataset.label, outcome.dataset.weight
+    if outcome.goal == "classify":
+        label, weight = outcome.table.label, outcome.table.weight
         train, test = (
             {
                 name: (scores[label[rows] == k, 0], weight[rows][label[rows] == k])
@@ -134,7 +162,15 @@ def _training(outcome: Outcome, metrics: Metrics) -> Figures:
             for rows, scores in outcome.first_network.values()
         )
         caption = "The first network's score on its training events and on its test events."
-        yield "overtraining", caption, plots.score_shapes(test, train, _score_name(outcome.labels))
+        yield (
+            "overtraining",
+            caption,
+            plots.score_shapes(
+                test,
+                train,
+                "Score" if len(outcome.labels) == 2 else f"Score of {outcome.labels[0]}",
+            ),
+        )
 
 
 def _inputs(outcome: Outcome, metrics: Metrics) -> Figures:
@@ -151,12 +187,14 @@ def _inputs(outcome: Outcome, metrics: Metrics) -> Figures:
     yield from _images(outcome)
     rank = {name: position for position, name in enumerate(ranking)}
     names = sorted(outcome.quantities, key=lambda name: rank.get(name, -1))[:8]
-    rows = outcome.some(np.flatnonzero(dataset.used_for("train")), 400_000)
+    shown = dataset.with_use("train", "test" if outcome.goal == "reconstruct" else "train")
+    rows = outcome.some(np.flatnonzero(shown[outcome.table.sample]), 200_000)
     classes = {
-        name: dataset.label[rows] == k for k, name in enumerate(outcome.labels or ["all events"])
+        name: outcome.table.label[rows] == k
+        for k, name in enumerate(outcome.labels or ["all events"])
     }
     figure = plots.input_shapes(
-        {n: outcome.quantities[n][rows] for n in names}, classes, dataset.weight[rows]
+        {n: outcome.quantities[n][rows] for n in names}, classes, outcome.table.weight[rows]
     )
     yield (
         "inputs",
@@ -166,15 +204,15 @@ def _inputs(outcome: Outcome, metrics: Metrics) -> Figures:
 
 
 def _images(outcome: Outcome) -> Figures:
-    dataset, network = outcome.dataset, outcome.trained.scorers[0].network
+    dataset, network = outcome.dataset, outcome.predictor.model.scorers[0].network
     if not isinstance(network, CNN):
         return
     rows = outcome.some(np.flatnonzero(dataset.used_for("train")), 6000)
-    views = network.images(tensors(dataset.packed.inputs, rows, network.extent.device))
+    views = network.images(tensors(outcome.table.inputs, rows, network.extent.device))
     for number, (view, images) in enumerate(views.items()):
         means = {}
         for k, label in enumerate(outcome.labels or ["all events"]):
-            weights = dataset.weight[rows] * (dataset.label[rows] == k)
+            weights = outcome.table.weight[rows] * (outcome.table.label[rows] == k)
             means[label] = np.tensordot(weights / weights.sum(), images[:, 0].cpu().numpy(), 1)
         caption = (
             f"The weighted mean of {view} as the network sees it (first channel; axes in pixels)."
@@ -184,17 +222,19 @@ def _images(outcome: Outcome) -> Figures:
 
 def _spectators(outcome: Outcome) -> Figures:
     dataset, rows = outcome.dataset, outcome.splits.test
-    if not dataset.workflow.spectators or not len(rows):
+    if not dataset.workflow.watched or not len(rows):
         return
     if outcome.labels:
-        rows = rows[dataset.label[rows] > 0]
+        rows = rows[outcome.table.label[rows] > 0]
     score, weights = outcome.scores[rows, 0], outcome.splits.figure_weight[rows]
-    what = "background" if outcome.labels else dataset.target_names[0]
+    what = "background" if outcome.labels else outcome.predictor.names[0]
     cuts = {"No cut": np.ones(len(rows), bool)}
     for share in (0.5, 0.1, 0.02) if outcome.labels else (0.5, 0.1):
         cut = np.quantile(score, 1 - share)
         cuts[f"{'Score' if outcome.labels else 'Predicted'} ≥ {cut:.3g}"] = score >= cut
-    for number, name in enumerate(dataset.workflow.spectators):
-        figure = plots.sculpting(dataset.matrix("spectators")[rows, number], weights, cuts, name)
+    for number, name in enumerate(dataset.workflow.watched):
+        figure = plots.sculpting(
+            outcome.table.values["spectators"][rows, number], weights, cuts, name
+        )
         caption = f"How a cut on the output sculpts {name} ({what}, test events)."
         yield f"spectator{number}_{branch_name(name)[:40]}", caption, figure

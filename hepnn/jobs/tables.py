@@ -1,6 +1,7 @@
 """Metrics as the report's and the terminal's tables."""
 
-from hepnn.jobs.metrics import Metrics, estimate
+from hepnn.jobs.figures import Metrics
+from hepnn.jobs.metrics import estimate
 from hepnn.plots.report import Table
 
 
@@ -16,19 +17,29 @@ def headline(metrics: Metrics) -> list[tuple[str, str]]:
         if len(targets) == 1:
             figures.append((f"{targets[0][0]} bias", str(estimate(targets[0][1], "bias"))))
         return figures
+    errors = [("Reconstruction error", str(estimate(test, "mse")))] if "mse" in test else []
+    if "auc" not in test:
+        return errors
+    signal = test["roc"].get("name", metrics["classes"][0])
     half = next(point for point in test["working_points"] if point["signal_efficiency"] == 0.5)
     figures = [
         (
-            "Test AUC" if len(metrics["classes"]) == 2 else "Mean test AUC",
+            "Test AUC" if errors or len(test.get("classes", [0])) == 1 else "Mean test AUC",
             str(estimate(test, "auc")),
         ),
-        (f"Rejection at 50% {metrics['classes'][0]} efficiency", _rejection(half)),
+        (f"Rejection at 50% {signal} efficiency", _rejection(half)),
     ]
-    if any(sample["weight"] or sample["cross_section"] for sample in metrics["samples"].values()):
+    best = test["best_cut"]
+    weighted = any(s["weight"] or s["cross_section"] for s in metrics["samples"].values())
+    if weighted or best.get("assumed_yields"):
         figures.append(
-            ("Significance at the best cut", f"{estimate(test['best_cut'], 'significance')} σ")
+            (f"{merit_name(best)} at the best cut", f"{estimate(best, 'significance')} σ")
         )
-    return figures
+    return figures + errors
+
+
+def merit_name(best_cut: Metrics) -> str:
+    return "AMS" if best_cut.get("kind") == "ams" else "Significance"
 
 
 def _rejection(point: Metrics) -> str:
@@ -37,7 +48,7 @@ def _rejection(point: Metrics) -> str:
 
 def result_tables(metrics: Metrics) -> list[Table]:
     test = metrics["test"]
-    if not test["events"]:
+    if "auc" not in test and "targets" not in test:
         return []
     if metrics["task"] == "regress":
         keys = ("bias", "resolution", "mse")
@@ -62,12 +73,50 @@ def result_tables(metrics: Metrics) -> list[Table]:
         ),
         Table(
             "Best cut",
-            ["Score ≥", "Signal", "Background", "Significance"],
+            ["Score ≥", "Signal", "Background", merit_name(best)],
             [[f"{best['cut']:.4f}", *(str(estimate(best, key)) for key in keys)]],
-            "The Asimov significance of the samples' weighted yields. Each half of the events is "
-            "cut at the other half's optimum.",
+            f"Of {'the assumed' if best['assumed_yields'] else 'the weighted'} yields. Each half "
+            "of the events is cut at the other half's optimum.",
         ),
     ]
+
+
+def _distillation_tables(metrics: Metrics) -> list[Table]:
+    key = "auc" if metrics["task"] == "classify" else "mse"
+    rows = [
+        [name.title(), str(estimate(side, key)), f"{side['parameters']:,}"]
+        + [f"{side[t] * 1e6:,.2f} µs" if t in side else "–" for t in ("latency", "time_per_event")]
+        for name, side in metrics.get("distillation", {}).items()
+    ]
+    header = ["Network", f"Test {key.upper()}", "Parameters", "One event", "Per event of 1,000"]
+    note = "On the same events. The times are of one network in torch, on this machine."
+    return [Table("Distillation", header, rows, note)] if rows else []
+
+
+def _decorrelation_tables(metrics: Metrics) -> list[Table]:
+    if not (compared := metrics.get("decorrelation")):
+        return []
+    rows = [
+        [f"{side.title()} the penalty", str(estimate(compared[side], "auc"))]
+        + [
+            "–"
+            if shape["distance"] is None
+            else f"{shape['distance']:.3f} (p = {shape['p_value']:.2g})"
+            for shape in compared[side]["shapes"].values()
+        ]
+        for side in ("with", "without")
+    ]
+    header = ["Network", "AUC", *(f"KS distance in {name}" for name in compared["with"]["shapes"])]
+    note = (
+        f"Decorrelation cost an AUC of {estimate(compared, 'cost')}, on the first network's test "
+        "events. The distance is between the background that passes and that fails the cut at 50% "
+        "signal efficiency."
+    )
+    return [Table("Decorrelation", header, rows, note)]
+
+
+def comparison_tables(metrics: Metrics) -> list[Table]:
+    return _distillation_tables(metrics) + _decorrelation_tables(metrics)
 
 
 def training_tables(metrics: Metrics) -> list[Table]:

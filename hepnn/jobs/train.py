@@ -4,30 +4,36 @@ import json
 import os
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 
 from hepnn import __version__
-from hepnn.core.columns import Numbers
+from hepnn.core.errors import HepnnError
+from hepnn.core.parallel import Workers, workers_of
 from hepnn.core.progress import SILENT, Progress
-from hepnn.datasets.dataset import read_dataset
-from hepnn.datasets.splitting import split
-from hepnn.inference.predictor import Predictor
-from hepnn.jobs.check import input_paths, survey_for_training
+from hepnn.datasets.dataset import Dataset
+from hepnn.datasets.reading import read_dataset
+from hepnn.datasets.splitting import Splits, split
+from hepnn.inference.predictor import Predictor, load
+from hepnn.jobs import decorrelation, distillation
+from hepnn.jobs import folder as folders
+from hepnn.jobs.check import survey_for_training
+from hepnn.jobs.figures import Metrics
 from hepnn.jobs.findings import findings
-from hepnn.jobs.fitting import fit
-from hepnn.jobs.folder import refuse_loss, run_folder
-from hepnn.jobs.metrics import Metrics, as_json, measure
+from hepnn.jobs.fitting import Trained, fit
+from hepnn.jobs.friends import write_ntuples
+from hepnn.jobs.metrics import as_json, measure
 from hepnn.jobs.outcome import Outcome
 from hepnn.jobs.reporting import write_report
+from hepnn.training.ranks import Ranks, joined
 from hepnn.workflow.learning import Model
 from hepnn.workflow.loading import WorkflowLike, load_workflow, save_workflow
 from hepnn.workflow.schema import Workflow
-from hepnn.writers.ntuples import TREE, file_names, write_tree
 
 
 @dataclass(frozen=True)
@@ -48,43 +54,94 @@ def train(
     *,
     overrides: Sequence[str] = (),
     overwrite: bool = False,
+    resume: bool = False,
+    scheduler: Any = None,
     progress: Progress = SILENT,
 ) -> Run:
-    """Train a workflow (a path, a dict or a Workflow) into `output`, by default runs/<its stem>."""
+    """Train a workflow (a path, a dict or a Workflow) into `output`, by default runs/<its stem>.
+
+    `scheduler` is a Dask client or a scheduler's address.
+    """
     settings = load_workflow(workflow, overrides)
     folder = Path(output or Path("runs", Path(settings.file or "workflow").stem))
+    with settings.located(), joined() as ranks, workers_of(scheduler) as workers:
+        if ranks.size > 1 and workers.remote:
+            raise HepnnError("use torchrun or a scheduler, not both")
+        if ranks.rank:
+            _assist(settings, ranks)
+        metrics = ranks.agreed(
+            {}
+            if ranks.rank
+            else _lead(settings, folder, overwrite, resume, progress, workers, ranks)
+        )
+    return Run(folder, metrics, load(folder))
+
+
+def _lead(
+    settings: Workflow,
+    folder: Path,
+    overwrite: bool,
+    resume: bool,
+    progress: Progress,
+    workers: Workers,
+    ranks: Ranks,
+) -> Metrics:
     timing: dict[str, float] = {}
-    with settings.located():
-        refuse_loss(folder, filter(None, [settings.file]), overwrite)
-        with _timed(timing, "checking"):
-            found = survey_for_training(settings, progress)
-        with run_folder(folder, input_paths(settings, found), overwrite) as partial:
-            with _timed(timing, "reading"):
-                dataset = read_dataset(settings, found, progress)
-                splits = split(dataset)
-            with _timed(timing, "training"):
-                trained, predictor = fit(dataset, splits, progress)
-            progress.start("Evaluating and writing", None)
-            with _timed(timing, "evaluation"):
-                scores = predictor.scores(dataset.packed.inputs, splits.fold)
-                outcome = Outcome(dataset, splits, trained, predictor, scores)
-                metrics = measure(outcome)
-                metrics = as_json({"warnings": findings(outcome, metrics)} | metrics)
+    teacher = settings.train.teacher
+    own = [path for path in (settings.file, teacher and f"{teacher.run}/model") if path]
+    folders.refuse_loss(folder, own, overwrite or resume)
+    with _timed(timing, "checking"):
+        found = survey_for_training(settings, progress)
+    inputs = found.paths(settings)
+    folders.refuse_loss(folder, inputs, overwrite or resume)
+    with folders.locked(folder), ExitStack() as stack:
+        with _timed(timing, "reading"):
+            dataset = stack.enter_context(read_dataset(settings, found, progress, workers))
+            mark = folders.fingerprint(dataset)
+            if resume and (finished := folders.resumed(folder, mark, overwrite)):
+                ranks.agreed(None)
+                return finished
+            splits = split(dataset)
+        checkpoints = ranks.agreed(stack.enter_context(folders.checkpoints(folder, mark)))
+        with _timed(timing, "training"):
+            trained = fit(dataset, splits, progress, checkpoints, workers, ranks)
+            reference = decorrelation.train_reference(
+                dataset, splits, trained, progress, checkpoints, ranks
+            )
+        with folders.published(folder, inputs, overwrite) as partial:
             with _timed(timing, "writing"):
-                predictor.model.save(partial / "model")
-                save_workflow(_resolved(settings, outcome), partial / "workflow.yaml")
-                _write_ntuples(outcome, partial / "ntuples")
+                trained.predictor.model.save(partial / "model")
+                save_workflow(resolved(dataset, splits, trained), partial / "workflow.yaml")
+                tallies = write_ntuples(dataset, trained.predictor, partial / "ntuples", progress)
+            progress.start("Evaluating", None)
+            with _timed(timing, "evaluation"):
+                outcome = Outcome(dataset, splits, trained, tallies)
+                metrics: Metrics = measure(outcome)
+                if reference:
+                    metrics["decorrelation"] = decorrelation.comparison(outcome, reference)
+                if teacher:
+                    metrics["distillation"] = distillation.comparison(outcome)
+                metrics = as_json({"warnings": findings(outcome, metrics)} | metrics)
             with _timed(timing, "report"):
                 write_report(outcome, metrics, folder.resolve().name, partial)
-            metrics["timing"] = timing | {"total": sum(timing.values())}
-            metrics["versions"] = {
-                "hepnn": __version__,
-                "torch": str(torch.__version__),
-                "numpy": np.__version__,
-            }
-            metrics["threads"] = torch.get_num_threads()
+            metrics |= provenance(mark) | {"timing": timing | {"total": sum(timing.values())}}
             (partial / "metrics.json").write_text(json.dumps(metrics, indent=1), encoding="utf-8")
-    return Run(folder, metrics, predictor)
+    return dict(metrics)
+
+
+def _assist(settings: Workflow, ranks: Ranks) -> None:
+    """The other ranks wait until the first has filled the cache, and then only train."""
+    nothing: Path | None = None
+    if (checkpoints := ranks.agreed(nothing)) is not None:
+        with read_dataset(settings, survey_for_training(settings)) as dataset:
+            splits = split(dataset)
+            trained = fit(dataset, splits, SILENT, checkpoints, ranks=ranks)
+            decorrelation.train_reference(dataset, splits, trained, SILENT, checkpoints, ranks)
+
+
+def provenance(mark: str) -> Metrics:
+    versions = {"hepnn": __version__, "torch": str(torch.__version__), "numpy": np.__version__}
+    return {"fingerprint": mark, "versions": versions, "threads": torch.get_num_threads()}
 
 
 @contextmanager
@@ -94,39 +151,16 @@ def _timed(timing: dict[str, float], name: str) -> Iterator[None]:
     timing[name] = time.perf_counter() - start
 
 
-def _resolved(workflow: Workflow, outcome: Outcome) -> Workflow:
-    resolved = {
-        "task": "classify" if outcome.labels else "regress",
-        "model": Model.model_validate(outcome.trained.model),
-        "train": outcome.trained.settings,
-        "split": workflow.split.model_copy(
-            update={"event_id": list(outcome.dataset.identity.ids) or None}
-            | (
-                {"folds": count}
-                if (count := outcome.splits.folds.count) > 1
-                else {"test": workflow.split.test or 0}
-            )
-        ),
-    }
-    return workflow.model_copy(update=resolved)
-
-
-def _write_ntuples(outcome: Outcome, folder: Path) -> None:
-    predictor, start = outcome.predictor, 0
-    files = iter(outcome.dataset.files)
-    for sample in outcome.dataset.survey.samples:
-        trained_on = outcome.dataset.workflow.samples[sample.name].use == "train"
-        for name in file_names(sample.sources):
-            file = next(files)
-            rows = file.rows
-            scores = outcome.scores[start : (start := start + len(rows.entry))]
-            fold = outcome.splits.folds.of(rows.per_event["key"], trained_on)
-            columns = predictor.columns(rows, scores, fold) | {
-                "weight": Numbers(rows.per_event["weight"])
-            }
-            write_tree(
-                folder / sample.name / name,
-                TREE,
-                str(file.source),
-                [columns | predictor.kept(rows)],
-            )
+def resolved(dataset: Dataset, splits: Splits, trained: Trained) -> Workflow:
+    """The workflow with every default."""
+    workflow, count = dataset.workflow, splits.folds.count
+    kind = {"folds": count} if count > 1 else {"test": workflow.split.test or splits.folds.test}
+    ids = {"event_id": list(dataset.identity.ids) or None}
+    return workflow.model_copy(
+        update={
+            "task": workflow.goal,
+            "model": Model.model_validate(trained.blueprint.model),
+            "train": trained.blueprint.replayable,
+            "split": workflow.split.model_copy(update=ids | kind),
+        }
+    )

@@ -17,6 +17,7 @@ ACTIVATIONS: dict[str, type[nn.Module]] = {
     "gelu": nn.GELU,
     "tanh": nn.Tanh,
     "sigmoid": nn.Sigmoid,
+    "prelu": nn.PReLU,
 }
 
 
@@ -31,6 +32,10 @@ class Recipe:
     optimizer: str = "muon"
     averaging: float = 0.97
     """The decay of the running average of the weights, which is what gets validated and kept."""
+    patience: float = 0.5
+    """The share of the steps without a better validation loss that ends the training."""
+    recycling: bool = False
+    """Whether revival also moves nodes that are alive, but of little use."""
 
 
 def deep_recipe(rows: int, regression: bool, length: float, learning_rate: float) -> Recipe:

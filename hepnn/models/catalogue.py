@@ -8,6 +8,10 @@ from hepnn.core.errors import WorkflowError, suggestion
 from hepnn.core.layout import Layout
 from hepnn.core.registry import Registry
 from hepnn.models.base import Network
+from hepnn.models.initialisation import initialise
+
+GENERAL = ("type", "init", "ensemble")
+"""The keys that every type takes."""
 
 MODELS: Registry[type[Network]] = Registry(
     "model",
@@ -18,6 +22,8 @@ MODELS: Registry[type[Network]] = Registry(
         "interaction": "hepnn.models.interaction:Interaction",
         "lstm": "hepnn.models.lstm:LSTM",
         "cnn": "hepnn.models.cnn:CNN",
+        "autoencoder": "hepnn.models.autoencoder:Autoencoder",
+        "bdt": "hepnn.models.bdt:BDT",
     },
 )
 
@@ -34,7 +40,7 @@ def resolve_model(
         for key, parameter in inspect.signature(network).parameters.items()
         if parameter.kind is parameter.KEYWORD_ONLY
     }
-    for key in options.keys() - keys.keys():
+    for key in options.keys() - {*keys, *GENERAL}:
         message = f"'{name}' takes no '{key}'. {suggestion(key, keys)}"
         raise WorkflowError(message, key=("model", key))
     suited = network.suited(layout, rows, regression, options)
@@ -54,5 +60,8 @@ def _default_type(layout: Layout, options: Mapping[str, Any]) -> str:
 
 
 def build_network(model: Mapping[str, Any], layout: Layout, outputs: int) -> Network:
-    options = {key: value for key, value in model.items() if key != "type"}
-    return MODELS[model["type"]](layout, outputs, **options)
+    options = {key: value for key, value in model.items() if key not in GENERAL}
+    network = MODELS[model["type"]](layout, outputs, **options)
+    if "init" in model:
+        initialise(network, model["init"])
+    return network

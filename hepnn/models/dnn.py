@@ -1,7 +1,7 @@
 """The dense network."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -36,6 +36,7 @@ class DNN(Network):
     ) -> None:
         super().__init__(layout, outputs)
         self.body: nn.Module
+        self.activation, self.dropout = activation, dropout
         if hidden is None:
             widths = [nodes or 64] * (depth or 2)
             self.body = _Ensemble(
@@ -51,13 +52,14 @@ class DNN(Network):
 
     @classmethod
     def suited(cls, layout: Layout, rows: int, regression: bool, given: Any) -> dict[str, Any]:
+        start = {"init": "glorot"} if regression else {}
         if "hidden" in given:
-            return {}
+            return start
         columns = Flatten(layout, given.get("features", "auto")).width
         # Precision needs smooth functions, and thousands of columns are too many to embed.
         if (regression or columns > MOST_EMBEDDED) and "members" not in given:
             hidden = [given.get("nodes", 128)] * given.get("depth", 3)
-            return {"hidden": hidden, "nodes": None, "depth": None, "activation": "silu"}
+            return {"hidden": hidden, "nodes": None, "depth": None, "activation": "silu"} | start
         if rows < 10_000:
             return {"nodes": 64, "depth": 2, "members": 8}
         nodes = 64 if rows < 150_000 else 128 if rows < 1_000_000 else 256
@@ -66,6 +68,18 @@ class DNN(Network):
 
     def recipe(self, rows: int, regression: bool) -> Recipe:
         recipe = super().recipe(rows, regression)
+        if regression and (stack := plain_stack(self)):
+            widest = max(layer.out_features for layer in stack.layers)
+            rate = 1.5e-2 * min(1, (128 / widest) ** 0.5)
+            # Its loss falls mostly as the rate does, so it mustn't stop before that.
+            return replace(
+                recipe,
+                optimizer="soap",
+                learning_rate=rate,
+                weight_decay=0,
+                patience=1,
+                recycling=True,
+            )
         if regression or not isinstance(self.body, _Ensemble):
             return recipe
         steps = max(int(3.3 * rows**0.5), 6 * rows // recipe.batch_size)
@@ -86,6 +100,24 @@ class DNN(Network):
 
     def tuning(self, name: str) -> tuple[float, float]:
         return {"body.gates": (3.0, 0.0), "body.scaling.curves": (2.0, 5.0)}.get(name, (1.0, 1.0))
+
+
+@dataclass(frozen=True)
+class PlainStack:
+    inputs: Context
+    layers: list[nn.Linear]
+    activation: str
+    dropout: float
+
+
+def plain_stack(network: nn.Module) -> PlainStack | None:
+    """The parts of a `dnn` that is one."""
+    if type(network) is not DNN or not isinstance(network.body, nn.Sequential):
+        return None
+    inputs, head = network.body
+    assert isinstance(inputs, Context)
+    layers = [layer for layer in head.modules() if isinstance(layer, nn.Linear)]
+    return PlainStack(inputs, layers, network.activation, network.dropout)
 
 
 class _Ensemble(Calibrated):

@@ -1,5 +1,7 @@
 """A network with the last step to physical outputs."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 
@@ -27,3 +29,28 @@ class Scorer(nn.Module):
     def forward(self, batch: Batch) -> Tensor:
         raw: Tensor = self.network(batch)
         return raw * self.scale + self.centre if self.regression else probabilities(raw)
+
+
+class Bag(nn.Module):
+    """The mean of several scorers' outputs, then their standard deviation."""
+
+    def __init__(self, members: Sequence[Scorer]) -> None:
+        super().__init__()
+        self.members = nn.ModuleList(members)
+
+    @property
+    def network(self) -> Network:
+        """The first member's."""
+        first = self.members[0]
+        assert isinstance(first, Scorer)
+        return first.network
+
+    def forward(self, batch: Batch) -> Tensor:
+        outputs = torch.stack([member(batch) for member in self.members])
+        mean = outputs.mean(0)
+        variance = (outputs - mean).square().sum(0) / (len(self.members) - 1)
+        return torch.cat([mean, variance.sqrt()], 1)
+
+
+def bagged(members: Sequence[Scorer]) -> Scorer | Bag:
+    return members[0] if len(members) == 1 else Bag(members).eval()

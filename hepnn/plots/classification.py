@@ -1,6 +1,6 @@
-"""Figures of a classifier. A distribution is a pair of values and weights."""
+"""Figures of a classifier. A distribution is values, weights and perhaps their variances."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -8,9 +8,9 @@ from matplotlib.figure import Figure
 from hepnn.core.columns import Array
 from hepnn.evaluation.estimate import Estimate
 from hepnn.evaluation.roc import Roc
-from hepnn.plots.look import draw, histogram, legend, panels, shape, verbatim
+from hepnn.plots.look import draw, edges_for, histogram, legend, panels, shape, verbatim
 
-Distribution = tuple[Array, Array]
+Distribution = tuple[Array, ...]
 SCORE_EDGES = np.linspace(0, 1, 26)
 
 
@@ -73,14 +73,15 @@ def score_shapes(
 def score_yields(
     backgrounds: Mapping[str, Distribution],
     signals: Mapping[str, Distribution],
-    data: Array | None = None,
+    data: Array | Distribution | None = None,
     blind_from: float = 0.0,
     name: str = "Score",
+    edges: Array | None = None,
 ) -> Figure:
     """Stacked yields. Data is drawn only in the bins that lie wholly below `blind_from`."""
     figure, (axes,) = panels()
-    edges = SCORE_EDGES
-    stack = {verbatim(k, 18): histogram(x, edges, w) for k, (x, w) in backgrounds.items()}
+    linear, edges = edges is None, SCORE_EDGES if edges is None else edges
+    stack = {verbatim(k, 18): histogram(x, edges, *w) for k, (x, *w) in backgrounds.items()}
     stack = dict(sorted(stack.items(), key=lambda item: item[1].values().sum()))
     if stack:
         colours = [f"C{len(signals) + i}" for i in range(len(stack))]
@@ -95,27 +96,34 @@ def score_yields(
         total = sum(h.values() for h in stack.values())
         error = np.sqrt(sum(np.asarray(h.variances()) for h in stack.values()))
         axes.stairs(total + error, edges, baseline=total - error, fill=True, color="k", alpha=0.2)
-    for number, (label, (x, w)) in enumerate(signals.items()):
-        line = histogram(x, edges, w)
+    for number, (label, (x, *w)) in enumerate(signals.items()):
+        line = histogram(x, edges, *w)
         draw(axes, line, errors=True, color=f"C{number}", linewidth=2, label=verbatim(label, 18))
     if data is not None:
         from hist.intervals import poisson_interval  # brings in SciPy, which is slow to import
 
         visible = edges[edges <= blind_from]
         if len(visible) > 1:
-            seen = data if len(visible) == len(edges) else data[data < visible[-1]]
-            counts = histogram(seen, visible).values()
+            x, *w = data if isinstance(data, tuple) else (data,)
+            counts = histogram(x, edges, *w).values()[: len(visible) - 1]
             filled, centres = counts > 0, (visible[1:] + visible[:-1]) / 2
             errors = np.abs(poisson_interval(counts[filled]) - counts[filled])
             axes.errorbar(
                 centres[filled], counts[filled], errors, fmt="ko", ms=5, lw=1.3, label="Data"
             )
         if len(visible) < len(edges):
-            start = visible.max(initial=0)
+            start = visible.max(initial=edges[0])
             axes.axvspan(
-                start, 1, color="grey", alpha=0.12, linewidth=0, label="Data blinded", zorder=0
+                start,
+                edges[-1],
+                color="grey",
+                alpha=0.12,
+                linewidth=0,
+                label="Data blinded",
+                zorder=0,
             )
-    axes.set(xlim=(0, 1), xlabel=verbatim(name), ylabel="Events")
+    axes.set_xscale("linear" if linear else "log")
+    axes.set(xlim=(edges[0], edges[-1]), xlabel=verbatim(name), ylabel="Events")
     # A logarithmic axis would hide a bin that negative weights have taken below zero.
     if all(h.values().min() >= 0 for h in stack.values()):
         axes.set_yscale("log")
@@ -139,4 +147,31 @@ def confusion(matrix: Sequence[Sequence[Estimate]], labels: Sequence[str]) -> Fi
     axes.set_yticks(ticks, names)
     axes.tick_params(which="both", length=0)
     axes.set(xlabel="Predicted class", ylabel="True class", ylim=(len(labels), 0))
+    return figure
+
+
+def decision_boundary(
+    score: Callable[[Array], Array],
+    classes: Mapping[str, Array],
+    names: Sequence[str],
+    name: str = "Score",
+) -> Figure:
+    """`score` maps [points, 2] to [points, outputs]; `classes` are events as [points, 2]."""
+    figure, (axes,) = panels()
+    x, y = (edges_for(column, 30) for column in np.concatenate(list(classes.values())).T)
+    x, y = (np.linspace(edges[0], edges[-1], 80) for edges in (x, y))
+    values = score(np.stack(np.meshgrid(x, y), -1).reshape(-1, 2)).T.reshape(-1, len(y), len(x))
+    bounded = values.min() >= 0 and values.max() <= 1
+    levels = np.linspace(0, 1, 11) if bounded else 10
+    filled = axes.contourf(x, y, values[0], levels, cmap="RdBu", alpha=0.4)
+    figure.colorbar(filled, label=verbatim(name))
+    rivals = np.sort(values, axis=0)[-2] if len(values) > 1 else 0.5
+    for own in values if bounded else ():
+        margin = own - np.where(own >= values.max(0), rivals, values.max(0))
+        if margin.min() < 0 < margin.max():
+            axes.contour(x, y, margin, [0], colors="k", linewidths=1.5)
+    for number, (label, points) in enumerate(classes.items()):
+        axes.plot(*points.T, ".", color=f"C{number}", markersize=3, label=verbatim(label, 18))
+    axes.set(xlim=x[[0, -1]], ylim=y[[0, -1]], xlabel=verbatim(names[0]), ylabel=verbatim(names[1]))
+    axes.legend(loc="upper left", markerscale=3, frameon=True, framealpha=0.85)
     return figure

@@ -105,13 +105,19 @@ def edges_for(values: Array, bins: int = 40) -> Array:
     return np.linspace(low - pad, high + pad, bins + 1)
 
 
-def histogram(values: Any, edges: Any, weights: Any = None) -> "hist.Hist[Any]":
+def histogram(
+    values: Any, edges: Any, weights: Any = None, variances: Any = None
+) -> "hist.Hist[Any]":
     """Signed weights with their variance. Values past the ends go into the outer bins."""
     x = np.asarray(values, np.float64)
     known = ~np.isnan(x)
     inside = np.clip(x[known], edges[0], np.nextafter(edges[-1], -np.inf))
     filled = hist.Hist(hist.axis.Variable(edges, flow=False), storage=hist.storage.Weight())
-    return filled.fill(inside, weight=as_weights(weights, len(x))[known])
+    filled.fill(inside, weight=as_weights(weights, len(x))[known])
+    if variances is not None:  # each value stands for several events
+        view: Any = filled.view()
+        view["variance"] = histogram(values, edges, variances).values()
+    return filled
 
 
 def shape(values: Any, edges: Any, weights: Any = None) -> "hist.Hist[Any]":

@@ -7,9 +7,11 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import pairwise
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import urlsplit
+
+import fsspec
 
 from hepnn.core.chunk import Chunk
 from hepnn.core.errors import HepnnError, InputError, suggestion
@@ -64,6 +66,9 @@ class Reader(ABC):
     entries: int | None = None
     """The number of events, if it is known without reading them."""
 
+    random_access = False
+    """Whether a chunk costs nothing until it is read, so that workers can each read their own."""
+
     def __init__(self, source: Source) -> None:
         self.source = source
         self.tree = source.tree
@@ -79,6 +84,21 @@ class Reader(ABC):
     def bookkeeping(self, name: str | None) -> tuple[float, str] | None:
         """The stored sum of weights of that name, or else the usual one, and where it was."""
         return None
+
+    def version(self) -> str | None:
+        """Text that changes whenever the events may have; None if nothing can tell."""
+        source = self.source
+        if not source.is_file:
+            return source.generator.model_dump_json() if source.generator else None
+        with reading(source, "the file's status"):
+            if "://" not in source.path:
+                # No tool can set the time of the last change back, as it can the other one.
+                status = Path(source.path).stat()
+                return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
+            system, name = fsspec.core.url_to_fs(source.path)
+            known = system.info(name)
+        stamps = [known.get(key) for key in ("ETag", "etag", "mtime", "LastModified")]
+        return f"{known['size']} {stamps}" if any(stamps) else None
 
     def identity(self) -> tuple[object, str | None]:
         """What is equal for two readers of the same events."""

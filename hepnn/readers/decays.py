@@ -29,6 +29,8 @@ class DecaysReader(ToyReader):
             mt * np.cosh(rapidity),
         )
         daughters = np.stack(_decay(random, parent, mass, masses), axis=-1)
+        for slot in range(1, len(masses) if settings.mixed else 0):
+            daughters[:, :, slot] = np.roll(daughters[:, :, slot], slot, axis=1)
         named = dict(zip(CARTESIAN, daughters, strict=True))
         shape = (events, len(masses))
         columns = {

@@ -16,6 +16,8 @@ from hepnn.readers.streams import open_bytes
 
 
 class Hdf5Reader(Reader):
+    random_access = True
+
     def __init__(self, source: Source) -> None:
         super().__init__(source)
         h5py = import_extra("h5py", "Reading HDF5", "tables")

@@ -15,6 +15,8 @@ from hepnn.readers.streams import open_bytes
 
 
 class ParquetReader(Reader):
+    random_access = True
+
     def __init__(self, source: Source) -> None:
         super().__init__(source)
         self.parquet = import_extra("pyarrow.parquet", "Reading Parquet", "tables")

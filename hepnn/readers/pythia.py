@@ -12,17 +12,13 @@ from pathlib import Path
 from hepnn.core.chunk import Chunk
 from hepnn.core.errors import InputError, import_extra
 from hepnn.core.parallel import in_order
+from hepnn.core.publishing import cache_folder
 from hepnn.readers.base import Reader, Source
 from hepnn.readers.root import RootReader
 from hepnn.workflow.generators import Pythia
 
 BLOCK = 2000  # each block has its own seed, so the events don't depend on the number of cores
-RECIPE = 1  # raised whenever the same settings would give other events
-
-
-def cache_folder() -> Path:
-    usual = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "hepnn")
-    return Path(os.environ.get("HEPNN_CACHE") or usual)
+RECIPE = 2  # raised whenever the same settings would give other events
 
 
 class PythiaReader(Reader):
@@ -74,6 +70,9 @@ class PythiaReader(Reader):
                     start=start + chunk.start,
                     stop=start + chunk.stop,
                 )
+
+    def version(self) -> str:
+        return f"{self.folder.name} {self.entries}"
 
     def cross_section(self) -> float:
         return sum(xs * n for xs, n in self.estimates) / sum(n for _, n in self.estimates)

@@ -1,6 +1,7 @@
 """Generates one block of Pythia events into a ROOT file. Run as a process by the reader."""
 
 import sys
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,8 @@ from hepnn.workflow.generators import GeneratedJets, Pythia
 
 BATCH = 250
 PB_PER_MB = 1e9
-NEUTRINOS = (12, 14, 16)
+# Neutrinos, the graviton, dark matter, and the lightest neutralino, sneutrinos and gravitino
+INVISIBLE = (12, 14, 16, 18, 39, 51, 52, 53, 1000012, 1000014, 1000016, 1000022, 1000039, 5000039)
 HARD_INTERMEDIATE, HARD_OUTGOING = 22, 23
 
 
@@ -33,8 +35,12 @@ def _started(settings: Pythia, seed: int) -> Any:
             raise WorkflowError(f"it doesn't know the setting '{line}'")
     for line in ("Random:setSeed = on", f"Random:seed = {seed}", "Print:quiet = on"):
         pythia.readString(line)
-    if not pythia.init():
-        raise WorkflowError("it can't start with these settings; is a process switched on?")
+    with tempfile.TemporaryDirectory() as folder:
+        if settings.slha:
+            (spectrum := Path(folder, "spectrum.slha")).write_text(settings.slha, encoding="utf-8")
+            pythia.readString(f"SLHA:file = {spectrum}")
+        if not pythia.init():
+            raise WorkflowError("it can't start with these settings; is a process switched on?")
     return pythia
 
 
@@ -77,7 +83,7 @@ def _matched(jets: Lists, events: Lists, fields: dict[str, Array], wanted: Gener
     i, j = cross_pairs(jets, partons)
     inside = distances(jets, partons)[1] < wanted.radius
     if wanted.contained:
-        products = (status == HARD_OUTGOING) & ~np.isin(np.abs(pdg_id), NEUTRINOS)
+        products = (status == HARD_OUTGOING) & ~np.isin(np.abs(pdg_id), INVISIBLE)
         owner = first_ancestor(mother, last)[products]
         decays = events.keep(products)
         jet, product = cross_pairs(jets, decays)
@@ -139,7 +145,7 @@ def _pruned(events: Lists, fields: dict[str, Array], keep: Array) -> Any:
 def _branches(batch: Any, settings: Pythia, random: np.random.Generator) -> dict[str, Any]:
     events, fields = _record(batch)
     final = fields["status"] == 1
-    seen = final & ~np.isin(np.abs(fields["pdg_id"]), NEUTRINOS)
+    seen = final & ~np.isin(np.abs(fields["pdg_id"]), INVISIBLE)
     if settings.smear or settings.smear_angle:
         _smear(fields, seen, settings, random)
     momenta = {name: fields[name] for name in (*CARTESIAN, "mass")}

@@ -27,6 +27,8 @@ Leaf = tuple[Any, tuple[str, ...]]  # a branch, and the fields to follow inside 
 
 
 class RootReader(Reader):
+    random_access = True
+
     def __init__(self, source: Source) -> None:
         super().__init__(source)
         with reading(source, "the file as ROOT"):
@@ -45,10 +47,18 @@ class RootReader(Reader):
             self.leaves = (_branches if is_ttree else _fields)(self.events)
             self.edges = (_clusters if is_ttree else _rntuple_clusters)(self.events)
 
+    def version(self) -> str | None:
+        remote = "://" in self.source.path
+        return f"{self.file.file.uuid} {self.file.file.fEND}" if remote else super().version()
+
     def chunks(self, stop: int | None = None) -> Iterator[Chunk]:
         for first, last in ranges(self.entries or 0, stop, self.edges):
-            read = partial(self._read, first, last, {})
-            yield Chunk(str(self.source), first, last, self.leaves, read)
+            yield self.chunk(first, last)
+
+    def chunk(self, start: int, stop: int) -> Chunk:
+        return Chunk(
+            str(self.source), start, stop, self.leaves, partial(self._read, start, stop, {})
+        )
 
     def _read(self, start: int, stop: int, objects: dict[int, Any], name: str) -> Column:
         branch, path = self.leaves[name]

@@ -1,5 +1,6 @@
 """A trained model on disk: JSON and safetensors, so that loading it executes nothing."""
 
+import hashlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,13 +9,13 @@ from typing import Any
 import torch
 from pydantic import BaseModel
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load, save
 
 from hepnn.core.errors import HepnnError, InputError
 from hepnn.core.layout import Layout
 from hepnn.datasets.folds import HASH_VERSION, Folds, Identity
 from hepnn.models.catalogue import build_network
-from hepnn.models.scorer import Scorer
+from hepnn.models.scorer import Bag, Scorer, bagged
 from hepnn.workflow.learning import Model
 from hepnn.workflow.loading import validated
 from hepnn.workflow.schema import Selection
@@ -49,6 +50,8 @@ class Description(BaseModel):
     samples: list[SampleRecord]
     kept: dict[str, tuple[str, bool]]
     """Each kept branch's dtype and whether it is a list, for inputs that are empty."""
+    points: list[dict[str, float]] = []
+    """The values of a parameterised network's last numbers, at each of which it scores."""
 
 
 def output_count(labels: list[str], targets: list[str]) -> int:
@@ -58,16 +61,18 @@ def output_count(labels: list[str], targets: list[str]) -> int:
 @dataclass
 class SavedModel:
     description: Description
-    scorers: list[Scorer]
+    scorers: list[Scorer | Bag]
+    folder: Path | None = None
+    digest: str = ""
+    """Of the files that it was loaded from."""
 
     def save(self, folder: Path) -> None:
-        folder.mkdir()
+        folder.mkdir(parents=True)
         text = self.description.model_dump_json(indent=1, exclude_none=False)
         (folder / "model.json").write_text(text, encoding="utf-8")
         for fold, scorer in enumerate(self.scorers):
             state = {name: x.cpu().contiguous() for name, x in scorer.state_dict().items()}
-            save_file(state, folder / f"fold{fold}.safetensors")
-            (folder / f"fold{fold}.safetensors").chmod((folder / "model.json").stat().st_mode)
+            (folder / f"fold{fold}.safetensors").write_bytes(save(state))
 
 
 def load_model(path: Path) -> SavedModel:
@@ -76,7 +81,7 @@ def load_model(path: Path) -> SavedModel:
     if not (folder / "model.json").exists():
         raise InputError(f"{path} isn't a finished run: it has no model/model.json")
     try:
-        data = json.loads((folder / "model.json").read_bytes())
+        data = json.loads(text := (folder / "model.json").read_bytes())
         if (data["format"], data["fold_hash"]) != (FORMAT, HASH_VERSION):
             raise InputError(
                 f"it has format {data['format']} and fold hash {data['fold_hash']}, and this "
@@ -85,7 +90,8 @@ def load_model(path: Path) -> SavedModel:
         description = validated(Description, data)
         validated(Model, description.model)
         folds = range(description.folds.count)
-        scorers = [_load_fold(description, folder / f"fold{k}.safetensors") for k in folds]
+        stored = [(folder / f"fold{k}.safetensors").read_bytes() for k in folds]
+        scorers = [_load_fold(description, weights) for weights in stored]
     except (
         HepnnError,
         OSError,
@@ -96,13 +102,20 @@ def load_model(path: Path) -> SavedModel:
         SafetensorError,
     ) as error:
         raise InputError(f"can't load the model in {folder}: {error}") from error
-    return SavedModel(description, scorers)
+    digest = hashlib.sha256(b"".join([text, *stored])).hexdigest()[:16]
+    return SavedModel(description, scorers, folder, digest)
 
 
-def _load_fold(description: Description, path: Path) -> Scorer:
+def _load_fold(description: Description, weights: bytes) -> Scorer | Bag:
     outputs = output_count(description.labels, description.targets)
     with torch.random.fork_rng([]):
-        network = build_network(description.model, description.layout, outputs)
-    scorer = Scorer(network, bool(description.targets))
-    scorer.load_state_dict(load_file(path))
+        members = [
+            Scorer(
+                build_network(description.model, description.layout, outputs),
+                bool(description.targets),
+            )
+            for _ in range(description.model.get("ensemble", 1))
+        ]
+    scorer = bagged(members)
+    scorer.load_state_dict(load(weights))
     return scorer.eval()

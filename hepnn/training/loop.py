@@ -3,8 +3,7 @@
 import copy
 import math
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 
 import numpy as np
 import torch
@@ -12,17 +11,24 @@ import torch
 from hepnn.core.columns import Array
 from hepnn.core.errors import TrainingError
 from hepnn.core.progress import SILENT, Progress
-from hepnn.models.base import Recipe
 from hepnn.models.batches import apply, tensors
-from hepnn.models.scorer import Scorer
-from hepnn.training import losses
+from hepnn.store.checkpoints import Checkpoint, State
+from hepnn.training import dense
+from hepnn.training.blueprint import Blueprint
 from hepnn.training.examples import Examples
+from hepnn.training.gradients import Gradients
+from hepnn.training.objective import Objective, rows_of
 from hepnn.training.optimisers import Optimiser, rate_factor
-from hepnn.workflow.learning import Train
+from hepnn.training.pretraining import pretrain
+from hepnn.training.ranks import ALONE, Ranks
+from hepnn.training.revival import revive
+from hepnn.training.schedule import Batches, Timetable
 
 CALIBRATION_ROWS = 20_000
 VALIDATION_ROWS = 50_000
-MOST_VALIDATIONS = 60
+REVIVAL_ROWS = 8000
+RECOVERIES, SETBACK = 4, 0.2
+EXPLODED = 1e4  # losses are standardised, so an untrained network's is about 1
 
 
 @dataclass
@@ -34,137 +40,186 @@ class History:
     validation: list[float] = field(default_factory=list)
     best: int = 0
     validation_error: float = math.nan
+    recoveries: int = 0
+    revived: int = 0
+
+
+@dataclass
+class _Place:
+    """Where a training stands."""
+
+    step: int = 0
+    best_step: int = 0
+    summed: float = 0.0
+    summed_steps: int = 0
+    finished: bool = False
 
 
 class Trainer:
-    """`settings` has its device, precision and loss resolved."""
+    """All that is random comes from the seed and the step, so no generator is saved."""
 
+    @torch.no_grad()
     def __init__(
-        self, scorer: Scorer, examples: Examples, recipe: Recipe, settings: Train, seed: int
+        self, blueprint: Blueprint, examples: Examples, seed: int, ranks: Ranks = ALONE
     ) -> None:
-        self.scorer, self.examples, self.recipe, self.settings = scorer, examples, recipe, settings
-        self.device = torch.device(settings.device)
-        self.random = np.random.default_rng(seed)
-        some = self.random.permutation(examples.training)[:CALIBRATION_ROWS]
-        with torch.no_grad():
-            scorer.network.calibrate(tensors(examples.inputs, some))
-        self.validation = self.random.permutation(examples.validation)[:VALIDATION_ROWS]
-        self.truth = self._truth().to(self.device)
-        self.weight = torch.from_numpy(examples.weight).to(self.device)
-        weight = examples.weight[examples.training].astype(np.float64)
-        self.effective_rows = float(weight.sum() ** 2 / np.square(weight).sum())
-        self.loss = self._loss()
-        self.network = scorer.to(self.device).network.train()
-        self.average = copy.deepcopy(self.network).eval()
-        self.optimiser = Optimiser(self.network, recipe)
-        self.batches = self._batches()
-        self.steps_per_epoch = math.ceil(len(examples.training) / recipe.batch_size)
-        self._live: list[torch.Tensor] = list(self.network.parameters())
-        self._averaged: list[torch.Tensor] = list(self.average.parameters())
+        self.examples, self.seed, self.ranks = examples, seed, ranks
+        self.recipe, self.settings = blueprint.recipe, blueprint.replayable
+        self.scorer = blueprint.build(seed)
+        resident, random = examples.resident, np.random.default_rng(seed)
+        some = random.choice(resident.rows, min(CALIBRATION_ROWS, len(resident.rows)), False)
+        self.scorer.network.calibrate(tensors(resident.inputs, some))
+        self.objective = Objective(blueprint, self.scorer, examples)
+        network = self.scorer.to(self.objective.device).network.train()
+        if self.settings.pretrain:
+            pretrain(network, examples, self.settings.pretrain, random)
+        self.validation = random.permutation(examples.validation)[:VALIDATION_ROWS]
+        self.batches = Batches(examples, self.objective, self.recipe.batch_size, seed)
+        self.validation_targets = rows_of(self.batches.resident_targets, self.validation)
+        weight = resident.values["weight"][resident.rows].astype(np.float64)
+        effective = (
+            weight.sum() ** 2 / np.square(weight).sum() * max(examples.count / len(weight), 1)
+        )
+        kind = dense.DenseGradients if dense.suits(network) else Gradients
+        self.gradients = kind(network, self.objective, float(effective))
+        self.live = [tunable.tensor for tunable in self.gradients.tunables]
+        self.best = [tensor.detach().clone() for tensor in self.live]
+        self.averaged = [x.clone() for x in self.best] if self.recipe.averaging else self.live
+        self.judged = copy.deepcopy(network).eval()
+        self.optimiser = Optimiser(self.gradients.tunables, self.recipe)
+        self.reviving = kind is dense.DenseGradients and self.settings.revive is not False
+        self.history, self.place = History(), _Place()
 
-    def _truth(self) -> torch.Tensor:
-        truth = self.examples.truth
-        if not self.examples.regression:
-            return torch.from_numpy(truth).long()
-        known = truth[self.examples.training]
-        centre, scale = known.mean(0), np.where(np.ptp(known, axis=0) > 0, known.std(0), 1)
-        for px in self.scorer.network.layout.vectors if self.scorer.network.turns_vectors else ():
-            centre[px : px + 2], scale[px : px + 2] = 0, scale[px : px + 2].mean()
-        self.scorer.centre.copy_(torch.from_numpy(centre))
-        self.scorer.scale.copy_(torch.from_numpy(scale))
-        return torch.from_numpy((truth - centre) / scale).float()
+    def timetable(self, steps: int) -> Timetable:
+        return Timetable(steps, self.batches.per_epoch, bool(self.settings.epochs), self.reviving)
 
-    def _loss(self) -> losses.Loss:
-        rows = self.examples.training
-        signed = bool((self.examples.weight[np.r_[rows, self.validation]] < 0).any())
-        if not self.examples.regression:
-            return losses.cross_entropy(signed)
-        limits = (self.truth[rows].amin(0), self.truth[rows].amax(0)) if signed else None
-        return losses.regression(self.settings.loss or "mse", limits)
+    @torch.no_grad()
+    def run(self, progress: Progress = SILENT, checkpoint: Checkpoint | None = None) -> History:
+        if checkpoint and (saved := self.ranks.agreed(checkpoint.load())):
+            self._restore(*saved)
+        table, place, saved_at = self.timetable(self.recipe.steps), self.place, time.monotonic()
+        progress.advance(place.step)
+        while not place.finished:
+            start, stop = (
+                place.step,
+                min(table.next_stop(place.step), self.batches.pool_end(place.step)),
+            )
+            self._account(self.advance(start, stop), stop - start, stop)
+            place.step = stop
+            if table.validates(stop):
+                self._validate_and_keep()
+                note = f"validation loss {self.history.validation[-1]:.4g}"
+                progress.advance(0, note if len(self.validation) else "")
+            if table.revives(stop):
+                self.history.revived += self.revive(stop, table.revival_share(stop))
+            progress.advance(stop - start)
+            due = time.monotonic() - saved_at >= self.settings.checkpoint
+            if checkpoint and due and self.ranks.rank == 0:
+                self._save(checkpoint)
+                saved_at = time.monotonic()
+        progress.advance(self.recipe.steps - place.step)
+        self.gradients.write(self.best, self.scorer.network)
+        self.scorer.eval().zero_grad()
+        return self.history
 
-    def _batches(self) -> Iterator[Array]:
-        while True:
-            shuffled = self.random.permutation(self.examples.training)
-            yield from np.array_split(shuffled, self.steps_per_epoch)
+    def advance(self, start: int, stop: int) -> float:
+        """Take these steps, which lie in one pool; return their summed loss."""
+        seed = np.random.SeedSequence([self.seed, start, self.ranks.rank]).generate_state(1)
+        torch.default_generator.manual_seed(int(seed[0]))
+        if self.objective.device.type == "cuda":
+            torch.cuda.manual_seed_all(int(seed[0]))
+        inputs, targets, batches = self.batches.between(start, stop)
+        if self.ranks.size > 1:  # no rank is left without a row
+            batches = [rows[self.ranks.rank % len(rows) :: self.ranks.size] for rows in batches]
+        losses, setback = [], SETBACK**self.history.recoveries
+        for number, loss in enumerate(self.gradients.over(inputs, targets, batches), start):
+            if self.ranks.size > 1:
+                self.ranks.average([loss, *(x.grad for x in self.live if x.grad is not None)])
+            factor = rate_factor(self.settings.schedule, number, self.recipe.steps)
+            self.optimiser.step(setback * factor)
+            if self.recipe.averaging:
+                decay = min(self.recipe.averaging, number / (number + 9))
+                torch._foreach_lerp_(self.averaged, self.live, 1 - decay)
+            losses.append(loss)
+        return torch.stack(losses).sum().item()
 
-    def step(self, number: int) -> torch.Tensor:
-        rows = next(self.batches)
-        index = torch.from_numpy(rows).to(self.device)
-        batch = tensors(self.examples.inputs, rows, self.device)
-        with torch.autocast(
-            self.device.type, torch.bfloat16, self.settings.precision == "bfloat16"
-        ):
-            outputs = self.network.opinions(batch)
-        loss = self.loss(outputs.float(), self.truth[index], self.weight[index]).mean()
-        for parameter in self._live:
-            parameter.grad = None
-        torch.autograd.backward(loss + self.network.penalty(self.effective_rows))
-        self.optimiser.step(rate_factor(self.settings.schedule, number, self.recipe.steps))
-        with torch.no_grad():
-            decay = min(self.recipe.averaging, number / (number + 9))
-            torch._foreach_lerp_(self._averaged, self._live, 1 - decay)
-        return loss.detach()
+    def _account(self, summed: float, steps: int, stop: int) -> None:
+        """Count these steps' loss or, if they diverged, go back to the best weights."""
+        if abs(summed) < EXPLODED * steps and all(x.isfinite().all() for x in self.live):
+            self.place.summed += summed
+            self.place.summed_steps += steps
+            return
+        left_nothing = stop == self.recipe.steps and not self.place.best_step
+        if self.history.recoveries == RECOVERIES or left_nothing:
+            raise TrainingError(
+                f"training diverged by step {stop}. Lower train.learning_rate from "
+                f"{self.recipe.learning_rate:g}, or look for extreme weights and inputs"
+            )
+        self.history.recoveries += 1
+        for weights in (self.live, self.averaged):
+            torch._foreach_copy_(weights, self.best)
+        self.optimiser = Optimiser(self.gradients.tunables, self.recipe)
 
     def validate(self) -> tuple[float, float]:
         """The averaged network's validation loss, and its error."""
-        if not len(rows := self.validation):
+        if not len(self.validation):
             return math.nan, math.nan
-        outputs = apply(self.average, self.examples.inputs, rows, self.network.outputs)
-        weight = self.weight[rows]
-        each = self.loss(torch.from_numpy(outputs)[None].to(self.device), self.truth[rows], weight)
-        total = weight.sum() if weight.sum() > 0 else weight.abs().sum()
-        mean = each.sum() / total
-        return mean.item(), ((each - mean * weight).norm() / total).item()
+        self.gradients.write(self.averaged, self.judged)
+        inputs, device = self.examples.resident.inputs, self.objective.device
+        outputs = torch.from_numpy(apply(self.judged, inputs, self.validation, self.judged.outputs))
+        return self.objective.validation(outputs.to(device), self.validation_targets)
 
-    def validation_steps(self, steps: int) -> int:
-        """Steps between validations: an epoch, unless there are very few or very many."""
-        epochs = steps / self.steps_per_epoch
-        if epochs < 6:
-            return max(math.ceil(steps / 6), 1)
-        every = 1 if self.settings.epochs else math.ceil(epochs / MOST_VALIDATIONS)
-        return self.steps_per_epoch * every
+    def _validate_and_keep(self) -> None:
+        history, place = self.history, self.place
+        loss, error = self.ranks.agreed(self.validate())
+        history.epoch.append(place.step / self.batches.per_epoch)
+        history.training.append(
+            place.summed / place.summed_steps if place.summed_steps else math.nan
+        )
+        history.validation.append(loss)
+        better = (
+            not place.best_step
+            or not len(self.validation)
+            or loss <= history.validation[history.best]
+        )
+        if place.summed_steps and better and not (len(self.validation) and math.isnan(loss)):
+            torch._foreach_copy_(self.best, self.averaged)
+            history.best, history.validation_error = len(history.epoch) - 1, error
+            place.best_step = place.step
+        place.summed, place.summed_steps = 0.0, 0
+        patience = (self.settings.patience or math.inf) * self.batches.per_epoch
+        place.finished = place.step == self.recipe.steps or place.step - place.best_step >= patience
+        if place.finished and not place.best_step:
+            raise TrainingError("training diverged: the validation loss was never finite")
 
-    def run(self, progress: Progress = SILENT) -> History:
-        history, best, best_step = History(), None, 0
-        steps, interval = self.recipe.steps, self.validation_steps(self.recipe.steps)
-        patience = (self.settings.patience or math.inf) * self.steps_per_epoch
-        for start in range(0, steps, interval):
-            stop, running = min(start + interval, steps), torch.zeros((), device=self.device)
-            for number in range(start, stop):
-                running += self.step(number)
-                progress.advance(1)
-            loss, error = self.validate()
-            if not all(p.isfinite().all() for p in (running, *self._averaged)):
-                raise TrainingError(
-                    f"training diverged by step {stop}. Lower train.learning_rate from "
-                    f"{self.recipe.learning_rate:g}, or look for extreme weights and inputs"
-                )
-            history.epoch.append(stop / self.steps_per_epoch)
-            history.training.append(running.item() / (stop - start))
-            history.validation.append(loss)
-            if best is None or not loss > history.validation[history.best]:
-                best, best_step = copy.deepcopy(self.average.state_dict()), stop
-                history.best, history.validation_error = len(history.epoch) - 1, error
-            progress.advance(0, f"validation loss {loss:.4g}" if len(self.validation) else "")
-            if stop - best_step >= patience:
-                progress.advance(steps - stop)
-                break
-        self.network.load_state_dict(best or {})
-        self.scorer.eval()
-        return history
+    def revive(self, step: int, share: float) -> int:
+        gradients = self.gradients
+        assert isinstance(gradients, dense.DenseGradients)
+        resident = self.examples.resident
+        rows: Array = np.random.default_rng([self.seed, step]).choice(resident.rows, REVIVAL_ROWS)
+        x = gradients.standardised(resident.inputs, rows, torch.float32)
+        moved = revive(gradients.matrices, gradients.activate, x, share * self.recipe.recycling)
+        if moved and self.recipe.averaging:  # the average of two different nodes means nothing
+            torch._foreach_copy_(self.averaged, self.live)
+        return moved
 
-    def affordable_steps(self, seconds: float) -> int:
-        """Time a few steps and a validation; this trainer is spent afterwards."""
-        self.step(0).item()  # the first one pays for allocations
-        start, done = time.perf_counter(), 0
-        while done < 3 or time.perf_counter() - start < min(0.02 * seconds, 3):
-            self.step(done := done + 1).item()
-        per_step = (time.perf_counter() - start) / done
-        timed = time.perf_counter()
-        self.validate()
-        per_validation = time.perf_counter() - timed
-        left = 0.95 * (seconds - (time.perf_counter() - start))
-        steps = left / per_step
-        for _ in range(3):  # the number of validations depends on the number of steps
-            steps = left / (per_step + per_validation / self.validation_steps(max(int(steps), 1)))
-        return max(int(steps), 1)
+    def _weights(self) -> dict[str, State]:
+        buffers = list(self.gradients.network.buffers())
+        lists = {
+            "live": self.live,
+            "averaged": self.averaged,
+            "best": self.best,
+            "buffers": buffers,
+        }
+        return {name: {str(n): x for n, x in enumerate(own)} for name, own in lists.items()}
+
+    def _save(self, checkpoint: Checkpoint) -> None:
+        notes = {"history": asdict(self.history), "place": asdict(self.place)}
+        checkpoint.save(notes, optimiser=self.optimiser.state(), **self._weights())
+
+    def _restore(self, notes: dict[str, dict[str, object]], groups: dict[str, State]) -> None:
+        vars(self.history).update(notes["history"])
+        vars(self.place).update(notes["place"])
+        self.optimiser.load(groups["optimiser"])
+        for group, state in self._weights().items():
+            for name, tensor in state.items():
+                tensor.copy_(groups[group][name])

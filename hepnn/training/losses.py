@@ -50,3 +50,45 @@ def regression(name: str, limits: tuple[Tensor, Tensor] | None) -> Loss:
         return weights * distance(inside - targets).mean((0, 2)) + weights.abs() * excess
 
     return loss
+
+
+def reconstruction(signed: bool) -> Loss:
+    """The network's first output is its own error. Under a negative weight, an error that grew
+    without bound would pay, so past a few times an untrained network's it counts against."""
+
+    def loss(outputs: Tensor, _: Tensor, weights: Tensor) -> Tensor:
+        error = outputs[..., 0].mean(0)
+        if not signed:
+            return weights * error
+        return weights * error.clamp(max=4) + weights.abs() * (error - 4).clamp(min=0)
+
+    return loss
+
+
+def distillation(outputs: Tensor, taught: Tensor, temperature: float | None) -> Tensor:
+    """Each row's distance from a teacher's probabilities or, with no `temperature`, its targets.
+    It is 0 where the teacher gave none."""
+    known = ~taught[:, 0].isnan()
+    if temperature is None:
+        return (outputs - taught.nan_to_num()).square().mean((0, 2)) * known
+    if outputs.shape[-1] == 1:
+        outputs, taught = functional.pad(outputs, (0, 1)), torch.cat([taught, 1 - taught], 1)
+    soft = (taught.nan_to_num(1).clamp(min=1e-7).log() / temperature).log_softmax(-1)
+    divergence = soft.exp() * (soft - (outputs / temperature).log_softmax(-1))
+    return divergence.sum(-1).mean(0) * temperature**2 * known
+
+
+def distance_correlation(first: Tensor, second: Tensor, weights: Tensor) -> Tensor:
+    """The square of Székely's distance correlation, which is 0 only for independent quantities."""
+    if len(weights) < 4 or not weights.sum() > 0:
+        return first.sum() * 0
+    shares = weights / weights.sum()
+
+    def centred(values: Tensor) -> Tensor:
+        distances = (values[:, None] - values).abs()
+        means = distances @ shares
+        return distances - means - (means[:, None] - means @ shares)
+
+    a, b = centred(first), centred(second)
+    ab, aa, bb = (shares @ (x * y) @ shares for x, y in ((a, b), (a, a), (b, b)))
+    return ab.clamp(min=0) / (aa * bb).clamp(min=1e-12).sqrt()

@@ -42,6 +42,8 @@ class Decays(Generated):
     """The width of the parent's Gaussian rapidity."""
     smear: float = Field(0, ge=0, le=1)
     """The relative resolution of the daughters' pT."""
+    mixed: bool = False
+    """Take each daughter from another event. Each keeps its spectrum, and they share no parent."""
 
     @model_validator(mode="after")
     def _ascending(self) -> Self:
@@ -103,6 +105,8 @@ class Pythia(Generated):
     type: Literal["pythia"]
     settings: Texts
     """Pythia's own lines, such as `Top:gg2ttbar = on`, or a map of them."""
+    slha: str | None = None
+    """A spectrum and decay table in the SLHA format, as text."""
     jets: GeneratedJets | None = None
     """Cluster jets while generating, so that only they need storing."""
     record: Literal["full", "final", "hard"] | None = None
@@ -125,7 +129,7 @@ class Pythia(Generated):
     @model_validator(mode="after")
     def _plain_settings(self) -> Self:
         for position, line in enumerate(self.settings):
-            if not re.fullmatch(r"\s*\w+(:+\w+)+ *[= ][^\n\r]+", line):
+            if not re.fullmatch(r"\s*\w+(:+[\w+()\[\]-]+)+ *[= ][^\n\r]+", line):
                 raise refusal(
                     f"'{line}' isn't of the form Group:name = value", "settings", position
                 )

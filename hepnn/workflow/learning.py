@@ -1,27 +1,43 @@
 """The schema of `model`, `train` and `split`. None stands for a default that suits the data."""
 
+import os
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
+    JsonValue,
     NonNegativeFloat,
     PositiveFloat,
     PositiveInt,
+    model_serializer,
     model_validator,
 )
+from pydantic.json_schema import SkipJsonSchema
 
-from hepnn.workflow.section import Formula, Formulas, Section, Texts, choice, one_or_more, refusal
+from hepnn.workflow.section import (
+    Formula,
+    Formulas,
+    Section,
+    Text,
+    Texts,
+    choice,
+    one_or_more,
+    refusal,
+)
 
-Activation = Literal["relu", "silu", "gelu", "tanh", "sigmoid"]
+Activation = Literal["relu", "silu", "gelu", "tanh", "sigmoid", "prelu"]
+Init = Literal["glorot", "he", "lecun", "orthogonal"]
+Method = Literal["autoencoder", "rbm"]
 Features = Literal["auto", "cartesian", "polar"]
 Block = Literal["plain", "maxout", "network_in_network", "inception", "residual"]
-Optimizer = Literal["muon", "adam"]
+Optimizer = Literal["muon", "soap", "adam", "sgd", "momentum", "nesterov", "rprop", "rmsprop"]
 Schedule = Literal["linear", "cosine", "constant"]
 Loss = Literal["cross_entropy", "mse", "mae", "huber"]
 Precision = Literal["auto", "float32", "bfloat16"]
 NegativeWeights = Literal["signed", "absolute", "drop"]
+BUILT_IN = ("dnn", "siamese", "interaction", "lstm", "cnn", "autoencoder", "bdt")
 Widths = Annotated[
     list[Annotated[int, Field(gt=0, le=16384)]], one_or_more(int), Field(max_length=64)
 ]
@@ -39,6 +55,12 @@ def _with_bins(given: Any) -> Any:
     return dict.fromkeys(map(str, given if isinstance(given, list) else [given]), 20)
 
 
+def _with_strength(given: Any) -> Any:
+    if isinstance(given, dict):
+        return given
+    return dict.fromkeys(map(str, given if isinstance(given, list) else [given]), 10)
+
+
 Bins = Annotated[int, Field(ge=2, le=1000)] | Annotated[list[float], Field(min_length=2)]
 Share = Annotated[NonNegativeFloat, AfterValidator(_share)]
 
@@ -47,15 +69,16 @@ class Model(Section):
     """The network."""
 
     type: str | None = None
-    """`dnn`, `siamese`, `interaction`, `lstm`, `cnn` or a plugin's name. Default: `cnn` for
-    images, `lstm` for lists without momenta, `interaction` for two or more particles, else `dnn`.
-    It is `dnn` too if `features` is set or a target is an azimuth, px or py."""
+    """`dnn`, `siamese`, `interaction`, `lstm`, `cnn`, `autoencoder`, `bdt` or a plugin's name.
+    Default: `cnn` for images, `lstm` for lists without momenta, `interaction` for two or more
+    particles, else `dnn`. It is `dnn` too if `features` is set or a target is an azimuth, px or
+    py."""
     hidden: Widths | None = None
     """Widths of the last, dense layers. With this given, a `dnn` is exactly that plain stack."""
     nodes: int | None = Field(None, gt=0, le=4096)
     """`dnn`, `interaction`, `lstm`: the size of a layer or state."""
     depth: int | None = Field(None, gt=0, le=32)
-    """`dnn`, `interaction`, `lstm`: the number of layers or blocks."""
+    """`dnn`, `interaction`, `lstm`: the number of layers or blocks. `bdt`: of a tree, up to 10."""
     members: int | None = Field(None, gt=0, le=64)
     """`dnn`: how many networks train side by side and are averaged."""
     activation: Annotated[Activation, choice(Activation)] | None = None
@@ -64,7 +87,7 @@ class Model(Section):
     """The share of nodes dropped in training. Default: 0."""
     features: Annotated[Features, choice(Features)] | None = None
     """What a particle becomes: `auto` (the default) derives logarithms and pair invariants;
-    `cartesian` and `polar` give the bare components. For `dnn`, `siamese` and `lstm`."""
+    `cartesian` and `polar` give the bare components. Not for `interaction` and `cnn`."""
     particle_hidden: Widths | None = None
     """`siamese`: widths of each particle's tower."""
     shared: bool | None = None
@@ -83,10 +106,68 @@ class Model(Section):
     """`cnn`: filters in each stage. A stage halves the image."""
     block: Annotated[Block, choice(Block)] | None = None
     """`cnn`: what each stage applies. Default: `residual`."""
+    latent: int | None = Field(None, gt=0, le=4096)
+    """`autoencoder`: the size of the code. Default: a third of the inputs; if sparse, twice."""
+    sparsity: float | None = Field(None, gt=0, lt=0.5)
+    """`autoencoder`: makes the code sparse, with this mean activation of each node."""
+    write_latent: bool | None = None
+    """`autoencoder`: also write the code, as `latent_0`, `latent_1`, ..."""
+    trees: int | None = Field(None, gt=0, le=20_000)
+    """`bdt`: the most trees. Validation events choose how many are kept."""
+    init: Annotated[Init, choice(Init)] | None = None
+    """Variance-preserving initial weights, with zero biases. Default: `glorot` for a plain
+    regression, else torch's own."""
+    ensemble: int | None = Field(None, ge=1, le=100)
+    """Bagging: this many networks, each on a bootstrap of the events. The output is their mean,
+    and `<output>_spread` their standard deviation."""
+    options: SkipJsonSchema[dict[str, JsonValue] | None] = None
 
     @classmethod
     def expand(cls, given: Any) -> Any:
-        return {"type": given} if isinstance(given, str) else given
+        given = {"type": given} if isinstance(given, str) else given
+        if not isinstance(given, dict) or str(given.get("type") or "dnn").lower() in BUILT_IN:
+            return given
+        own = {key: value for key, value in given.items() if key not in cls.model_fields}
+        known = {key: value for key, value in given.items() if key not in own}
+        return known | {"options": (known.get("options") or {}) | own}
+
+    @model_serializer(mode="wrap")
+    def _as_written(self, plain: Any) -> dict[str, Any]:
+        """A plugin's own keys stand beside the others."""
+        data = plain(self)
+        own = data.pop("options", None) or {}
+        return {**data, **own}
+
+
+class Pretrain(Section):
+    """Trains a plain `dnn`'s hidden layers one by one, without labels, before the usual training.
+    The method's name alone will do."""
+
+    method: Annotated[Method, choice(Method)] = "autoencoder"
+    """Each layer as a denoising autoencoder, or as a restricted Boltzmann machine."""
+    steps: PositiveInt = 1000
+    """For each layer."""
+    samples: Texts = []
+    """Samples with `use: predict` or `use: data` whose events take part too."""
+
+    @classmethod
+    def expand(cls, given: Any) -> Any:
+        return {"method": given} if isinstance(given, str) else {} if given is True else given
+
+
+class Teacher(Section):
+    """Distillation: learn a finished run's outputs, fold by fold. Its folder alone will do."""
+
+    run: Text
+    """The run's folder, relative to the workflow file. Its folds replace `split.folds`."""
+    temperature: PositiveFloat = 2
+    """Softens both networks' class probabilities in the loss."""
+    truth: float = Field(0.1, ge=0, le=1)
+    """The share of the loss that is for the true labels or targets."""
+
+    @classmethod
+    def expand(cls, given: Any) -> Any:
+        return {"run": given} if isinstance(given, str | os.PathLike) else given
 
 
 class Train(Section):
@@ -102,13 +183,17 @@ class Train(Section):
     batch_size: PositiveInt | None = None
     """Events per step."""
     optimizer: Annotated[Optimizer, choice(Optimizer)] | None = None
-    """`muon` orthogonalises the updates of hidden layers and uses Adam for the rest."""
+    """Default: `soap` for a plain regression, else `muon`."""
     learning_rate: PositiveFloat | None = None
-    """The peak rate."""
+    """The peak rate. The default suits the optimiser."""
     schedule: Annotated[Schedule, choice(Schedule)] = "linear"
     """How the rate decays. `constant` also has no warm-up."""
     weight_decay: NonNegativeFloat | None = None
     """Decoupled from the gradient, as in AdamW."""
+    averaging: float | None = Field(None, ge=0, lt=1)
+    """The decay of the running average of the weights, which is what is kept. 0 is none."""
+    revive: bool | None = None
+    """Replace a plain `dnn`'s dead nodes, and in a regression its least useful. Default: true."""
     patience: PositiveInt | None = None
     """Stop after this many epochs without a better validation loss."""
     loss: Annotated[Loss, choice(Loss)] | None = None
@@ -118,6 +203,13 @@ class Train(Section):
     reweight: Annotated[dict[Formula, Bins], BeforeValidator(_with_bins)] = {}
     """Expressions whose joint spectrum is made the same in all classes, for training only: a list,
     or `{expression: bins}` with a number of equally filled bins (default 20) or their edges."""
+    decorrelate: Annotated[dict[Formula, NonNegativeFloat], BeforeValidator(_with_strength)] = {}
+    """An expression, or `{expression: strength}` (default 10): penalises the background's distance
+    correlation between the score and it."""
+    pretrain: Pretrain | None = None
+    """Unsupervised pre-training."""
+    teacher: Teacher | None = None
+    """A run to distil."""
     precision: Annotated[Precision, choice(Precision)] = "auto"
     """Of the products in training. `auto` is bfloat16 for classifiers where the hardware has it.
     Scoring is always float32."""
@@ -125,11 +217,15 @@ class Train(Section):
     """`auto` is `cuda` if there is one, else `cpu`."""
     seed: int = Field(0, ge=0, lt=2**32)
     """For initial weights and batches. Folds don't depend on it."""
+    checkpoint: NonNegativeFloat = 30
+    """Seconds between checkpoints."""
 
     @model_validator(mode="after")
     def _one_length(self) -> Self:
         if self.epochs and self.steps:
             raise refusal("give 'epochs' or 'steps', not both", "steps")
+        if self.optimizer == "rprop" and self.weight_decay:
+            raise refusal("rprop has no rate for a weight decay to follow", "weight_decay")
         return self
 
 

@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from ruamel.yaml import YAML
 
-from hepnn.core.errors import KeyPath, WorkflowError
+from hepnn.core.errors import KeyPath, WorkflowError, suggestion
+from hepnn.workflow.scan import SETTINGS, Changes
 from hepnn.workflow.schema import Workflow, locate
 from hepnn.workflow.yaml_text import MAX_BYTES, parse_yaml
 
@@ -19,41 +20,68 @@ WorkflowLike = str | os.PathLike[str] | Mapping[str, Any] | Workflow
 
 def load_workflow(given: WorkflowLike, overrides: Sequence[str] = ()) -> Workflow:
     """Validate a workflow. `overrides` are "dotted.key=value" with YAML values."""
-    if isinstance(given, Workflow) and not overrides:
-        return given
-    file = ""
-    lines: dict[KeyPath, int] = {}
-    if isinstance(given, Workflow):
-        data: Any = given.model_dump()
-        for name, sample in given.samples.items():
-            data["samples"][name]["arrays"] = sample.arrays
-    elif isinstance(given, Mapping):
-        data = dict(given)
-    else:
-        file = os.fspath(given)
-        try:
-            with Path(file).open("rb") as stream:
-                data, lines = parse_yaml(stream.read(MAX_BYTES + 1), file)
-        except OSError as error:
-            raise WorkflowError(f"can't read {file}: {error.strerror}") from None
-        if not isinstance(data, dict):
-            raise WorkflowError(f"{file} isn't a workflow: it needs 'samples' and 'inputs' keys")
+    changes: Changes = {}
     for override in overrides:
         dotted, equals, text = override.partition("=")
         if not equals:
             raise WorkflowError(f"--set takes key=value, not '{override}'")
-        key = tuple(dotted.strip().split("."))
-        data = _with(data, key, parse_yaml(text, f"--set {dotted}")[0])
-        lines = {known: n for known, n in lines.items() if known[: len(key)] != key} | {key: 0}
+        changes.pop(dotted.strip(), None)
+        changes[dotted.strip()] = parse_yaml(text, f"--set {dotted}")[0]
+    if isinstance(given, Workflow):
+        return changed(given, changes) if changes or given.preset else given
+    if isinstance(given, Mapping):
+        return _built(dict(given), changes, "", {})
+    file = os.fspath(given)
+    try:
+        with Path(file).open("rb") as stream:
+            data, lines = parse_yaml(stream.read(MAX_BYTES + 1), file)
+    except OSError as error:
+        raise WorkflowError(f"can't read {file}: {error.strerror}") from None
+    if not isinstance(data, dict):
+        raise WorkflowError(f"{file} isn't a workflow: it needs 'samples' and 'inputs' keys")
+    return _built(data, changes, file, lines)
+
+
+def changed(workflow: Workflow, changes: Changes, origin: KeyPath = ()) -> Workflow:
+    """A copy with other values. `origin` is the key that gave them, if the command line didn't."""
+    data = workflow.model_dump()
+    for name, sample in workflow.samples.items():
+        data["samples"][name]["arrays"] = sample.arrays
+    return _built(data, changes, workflow.file, workflow._lines, origin)
+
+
+def _built(
+    data: Any, changes: Changes, file: str, lines: dict[KeyPath, int], origin: KeyPath = ()
+) -> Workflow:
+    edits = [(dotted, value, lines.get(origin, 0)) for dotted, value in changes.items()]
+    if (preset := changes.get("preset", data.get("preset"))) is not None:
+        presets = data.get("presets") if isinstance(data.get("presets"), dict) else {}
+        if not isinstance(chosen := presets.get(str(preset)), dict):
+            raise WorkflowError(
+                f"there is no preset '{preset}'. {suggestion(str(preset), presets)}"
+            )
+        first = [(str(k), v, lines.get(("presets", preset, k), 0)) for k, v in chosen.items()]
+        edits = [*first, *edits, ("preset", None, 0)]
+    for dotted, value, line in edits:
+        key = tuple(dotted.split("."))
+        if key[0] == "scan" and key[1:] and key[1] not in SETTINGS:
+            key = ("scan", ".".join(key[1:]))
+        data = _with(data, key, value)
+        lines = {known: n for known, n in lines.items() if known[: len(key)] != key} | {key: line}
     try:
         workflow = validated(Workflow, data)
     except WorkflowError as error:
         error.line = file
         locate(error, file, lines)
         raise
-    workflow._file, workflow._lines = file, lines
+    workflow._file, workflow._lines, folder = file, lines, Path(file).parent
     for sample in workflow.samples.values():
-        sample.files = [_anchored(pattern, Path(file).parent) for pattern in sample.files]
+        sample.files = [_anchored(pattern, folder) for pattern in sample.files]
+    for variation in workflow.variations.values():
+        for patterns in variation.files.values():
+            patterns[:] = [_anchored(pattern, folder) for pattern in patterns]
+    if teacher := workflow.train.teacher:
+        teacher.run = str(folder.absolute() / Path(teacher.run).expanduser())
     return workflow
 
 
@@ -62,7 +90,7 @@ def _with(data: Any, key: tuple[str, ...], value: Any) -> Any:
     if not key:
         return value
     if data is not None and not isinstance(data, dict):
-        raise WorkflowError(f"--set: '{key[0]}' can't be set inside {data!r}; set it as a whole")
+        raise WorkflowError(f"'{key[0]}' can't be set inside {data!r}; set it as a whole")
     mapping = {str(name): entry for name, entry in (data or {}).items()}
     return mapping | {key[0]: _with(mapping.get(key[0]), key[1:], value)}
 
@@ -113,5 +141,5 @@ def save_workflow(workflow: Workflow, path: Path) -> None:
     yaml = YAML(typ="safe", pure=True)
     yaml.default_flow_style = False
     yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
-    data = workflow.model_dump(mode="json", exclude_none=True)
+    data = workflow.model_dump(mode="json", exclude_none=True, exclude={"presets", "scan"})
     yaml.dump({"samples": data.pop("samples"), **data}, path)

@@ -6,10 +6,12 @@ from typing import get_args
 from pydantic import BaseModel
 
 from hepnn.workflow.generators import GeneratedJets, Generator
-from hepnn.workflow.learning import Model, Split, Train
+from hepnn.workflow.learning import Model, Pretrain, Split, Teacher, Train
 from hepnn.workflow.particles import Clustering, Constituents, Entry, Particle
 from hepnn.workflow.samples import Sample
+from hepnn.workflow.scan import Scan
 from hepnn.workflow.schema import Report, Workflow
+from hepnn.workflow.systematics import Region, Templates, Variation
 
 _INTRODUCTION = """\
 # Workflow reference
@@ -36,8 +38,14 @@ def reference_page() -> str:
         "`particles.<name>.cluster`": Clustering,
         "`model`": Model,
         "`train`": Train,
+        "`train.pretrain`": Pretrain,
+        "`train.teacher`": Teacher,
         "`split`": Split,
         "`report`": Report,
+        "`variations.<name>`": Variation,
+        "`templates`": Templates,
+        "`templates.regions.<name>`": Region,
+        "`scan`": Scan,
     }
     return "\n\n".join([_INTRODUCTION, *(_section(*item) for item in sections.items())])
 

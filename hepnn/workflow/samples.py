@@ -7,7 +7,7 @@ from pydantic import Field, PositiveFloat, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from hepnn.workflow.generators import Generator
-from hepnn.workflow.section import Formula, Formulas, Section, Texts, choice, refusal
+from hepnn.workflow.section import Formula, Formulas, Name, Section, Texts, choice, refusal
 
 Use = Literal["train", "test", "predict", "data"]
 
@@ -44,6 +44,12 @@ class Sample(Section):
     sum_of_weights: Annotated[PositiveFloat | str, Field(union_mode="left_to_right")] | None = None
     """Σw before any cut: a number, `Tree/branch`, `histogram[bin]` (ROOT's bin number, or a bin
     label), or `events` for the sum over the entries. Default: `Runs/genEventSumw`."""
+    train_share: PositiveFloat | None = None
+    """This sample's share of its class in training. Samples without one divide what is left of 1
+    by their yields; if all have one, only the ratios count. Yields are unaffected."""
+    parameters: dict[Name, float] = {}
+    """`{mass: 500}` for a parameterised network. Other samples draw from the signals' values, and
+    each event gets a score for each value."""
     select: Formulas = []
     """Cuts for this sample alone."""
     rename: dict[str, str] = {}
@@ -70,4 +76,8 @@ class Sample(Section):
         for key in ("weight", "scale_factors", "cross_section", "sum_of_weights"):
             if self.use == "data" and getattr(self, key) is not None:
                 raise refusal(f"collision data has unit weight, so it takes no {key}", key)
+        if self.train_share and self.use != "train":
+            raise refusal(
+                f"a sample with 'use: {self.use}' has no share in training", "train_share"
+            )
         return self

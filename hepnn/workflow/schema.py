@@ -6,10 +6,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PrivateAttr, model_validator
 
-from hepnn.core.errors import HepnnError, KeyPath
+from hepnn.core.errors import HepnnError, KeyPath, suggestion
 from hepnn.workflow.learning import Model, Split, Train
 from hepnn.workflow.particles import Particle
 from hepnn.workflow.samples import Sample
+from hepnn.workflow.scan import Changes, Scan
 from hepnn.workflow.section import (
     Formula,
     Formulas,
@@ -20,8 +21,11 @@ from hepnn.workflow.section import (
     one_or_more,
     refusal,
 )
+from hepnn.workflow.systematics import Templates, Variation
 
-Task = Literal["classify", "regress"]
+Task = Literal["classify", "regress", "reconstruct"]
+Figure = Literal["asimov", "ams"]
+ANOMALY, NORMAL = "anomaly", "normal"
 Style = Literal["plain", "ATLAS", "CMS", "LHCb", "ALICE", "DUNE"]
 
 
@@ -39,6 +43,12 @@ class Report(Section):
     data."""
     background_uncertainty: NonNegativeFloat = 0
     """A relative uncertainty on the background, for the significance."""
+    yields: tuple[PositiveFloat, PositiveFloat] | None = None
+    """`[signal, background]`: the selected events that the significance assumes. Default: the
+    samples' yields."""
+    significance: Annotated[Figure, choice(Figure)] = "asimov"
+    """What the best cut maximises. `ams` is the HiggsML challenge's, which adds 10 background
+    events."""
 
 
 class Selection(Section):
@@ -80,7 +90,8 @@ class Workflow(Selection):
     luminosity: PositiveFloat | None = None
     """In 1/fb."""
     task: Annotated[Task, choice(Task)] | None = None
-    """Default: `regress` if there are `targets`, else `classify`."""
+    """Default: `regress` if there are `targets`, `reconstruct` for an autoencoder, else
+    `classify`."""
     targets: dict[Name, Formula] = {}
     """`{name: expression}`. A particle gives `name_px`, `name_py`, `name_pz` and `name_e`."""
     classes: dict[str, Formula] = {}
@@ -95,6 +106,18 @@ class Workflow(Selection):
     """Folds and validation."""
     report: Report = Report()
     """Plot style and blinding."""
+    variations: dict[Name, Variation] = {}
+    """Systematic variations, by name."""
+    templates: Templates | None = None
+    """What `hepnn templates` fills."""
+    scan: Scan | None = None
+    """What `hepnn scan` trains. `hepnn train` ignores it."""
+    presets: dict[str, Changes] = {}
+    """`{name: {dotted key: value}}`: sets of changes that `preset` or `--preset` switches on."""
+    preset: str | None = None
+    """The one of `presets` to apply. `--set` comes after it."""
+    memory: PositiveFloat = 0.25
+    """Gigabytes of selected events to hold at once. Beyond that, they stream from the cache."""
 
     _file: str = PrivateAttr("")
     _lines: dict[KeyPath, int] = PrivateAttr(default_factory=dict)
@@ -109,7 +132,10 @@ class Workflow(Selection):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.task is not None and (self.task == "regress") != bool(self.targets):
-            raise refusal("'regress' needs targets, and 'classify' takes none", "task")
+            raise refusal("'regress' needs targets, and the other tasks take none", "task")
+        self._check_task()
+        self._check_sample_names()
+        self._check_parameters()
         if self.targets and self.classes:
             raise refusal("a regression has no classes; cut with 'select'", "classes")
         if self.targets and self.train.reweight:
@@ -126,7 +152,93 @@ class Workflow(Selection):
                 raise refusal("a cross section needs 'luminosity', in 1/fb", *key)
         return self
 
+    def _check_task(self) -> None:
+        goal, kind, train = self.goal, (self.model.type or "").lower(), self.train
+        if kind and (kind == "autoencoder") != (goal == "reconstruct"):
+            raise refusal("an autoencoder reconstructs, and nothing else does", "model", "type")
+        if goal == "reconstruct":
+            if self.classes:
+                raise refusal("give the anomalies a sample with 'use: test' and a cut", "classes")
+            for key in ("reweight", "loss", "teacher"):
+                if getattr(train, key):
+                    raise refusal(f"an autoencoder takes no '{key}'", "train", key)
+        if train.decorrelate and (goal != "classify" or len(self.labels) > 2):
+            raise refusal("'decorrelate' is for signal against background", "train", "decorrelate")
+
+    def _check_sample_names(self) -> None:
+        simulated = [name for name, sample in self.samples.items() if sample.use != "data"]
+        unlabelled = [name for name, s in self.samples.items() if s.use in ("predict", "data")]
+        pretrained = self.train.pretrain.samples if self.train.pretrain else []
+        wanted = [
+            (("train", "pretrain", "samples"), pretrained, unlabelled, "an unlabelled"),
+            (
+                ("templates", "signal"),
+                self.templates.signal if self.templates else [],
+                simulated,
+                "a simulated",
+            ),
+            *(
+                (("variations", name), [*each.samples, *each.files], simulated, "a simulated")
+                for name, each in self.variations.items()
+            ),
+        ]
+        for key, names, known, kind in wanted:
+            for name in set(names) - set(known):
+                raise refusal(f"'{name}' isn't {kind} sample. {suggestion(name, known)}", *key)
+
+    def _check_parameters(self) -> None:
+        given = {name: sample for name, sample in self.samples.items() if sample.parameters}
+        if not given:
+            return
+        key = ("samples", next(iter(given)), "parameters")
+        if self.goal != "classify" or self.classes or len(self.labels) != 2 or self.train.teacher:
+            raise refusal(
+                "'parameters' needs signal samples with one label against one background class, "
+                "and no 'classes' or 'teacher'",
+                *key,
+            )
+        names = next(iter(given.values())).parameters.keys()
+        for name, sample in self.samples.items():
+            if sample.use in ("train", "test") or sample.parameters:
+                is_signal = self.label(name) == self.labels[0]
+                if sample.parameters.keys() != (names if is_signal else set()):
+                    message = f"each sample of '{self.labels[0]}' needs {', '.join(names)}"
+                    raise refusal(f"{message}, and no other takes any", "samples", name)
+        for name in names & set(self.inputs):
+            raise refusal(f"'{name}' names an input and a parameter", *key)
+
+    @property
+    def goal(self) -> Task:
+        """The task, given or implied."""
+        if self.task or self.targets:
+            return self.task or "regress"
+        return "reconstruct" if (self.model.type or "").lower() == "autoencoder" else "classify"
+
+    @property
+    def selection(self) -> Selection:
+        return Selection.model_construct(
+            **{key: getattr(self, key) for key in Selection.model_fields}
+        )
+
+    @property
+    def watched(self) -> list[str]:
+        """The spectators, and what the score is decorrelated from."""
+        return list(dict.fromkeys([*self.spectators, *self.train.decorrelate]))
+
+    @property
+    def points(self) -> list[dict[str, float]]:
+        """The distinct values of the samples' `parameters`."""
+        given = [sorted(s.parameters.items()) for s in self.samples.values() if s.parameters]
+        return [dict(point) for point in dict.fromkeys(map(tuple, given))]
+
+    @property
+    def trained_points(self) -> list[dict[str, float]]:
+        trained = [sample.parameters for sample in self.samples.values() if sample.use == "train"]
+        return [point for point in self.points if point in trained]
+
     def label(self, sample: str) -> str:
+        if self.goal == "reconstruct" and self.samples[sample].use in ("train", "test"):
+            return NORMAL if self.samples[sample].use == "train" else ANOMALY
         return self.samples[sample].label or sample
 
     @property
@@ -134,6 +246,9 @@ class Workflow(Selection):
         """The classes, in order. Of two, the first is the one that `score` stands for."""
         if self.targets:
             return []
+        if self.goal == "reconstruct":
+            tested = any(sample.use == "test" for sample in self.samples.values())
+            return [ANOMALY, NORMAL] if tested else []
         trained = [self.label(name) for name, s in self.samples.items() if s.use == "train"]
         labels = list(dict.fromkeys(self.classes or trained))
         return sorted(labels, key=lambda label: label.lower() != "signal")

@@ -27,7 +27,7 @@ def refuse_clashes(names: Iterable[str]) -> None:
             )
 
 
-def file_names(sources: Sequence[Source]) -> list[str]:
+def file_names(sources: Sequence[Source], variation: str | None = None) -> list[str]:
     """`<stem>.root` for each; equal stems get their tree, suffix or folders added."""
     names = [source.stem for source in sources]
     extras = [
@@ -50,7 +50,7 @@ def file_names(sources: Sequence[Source]) -> list[str]:
     if len({name.lower() for name in names}) < len(names):
         name = Counter(name.lower() for name in names).most_common(1)[0][0]
         raise InputError(f"two inputs would both be written to {name}.root; is one listed twice?")
-    return [f"{name}.root" for name in names]
+    return [f"{name}{f'__{variation}' if variation else ''}.root" for name in names]
 
 
 def write_tree(path: Path, tree: str, source: str, blocks: Iterable[Mapping[str, Column]]) -> int:

@@ -1,0 +1,52 @@
+"""Weighted values in groups, which merge chunk by chunk in bounded memory."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hepnn.core.columns import Array
+
+_DROPPED_BITS = 14  # of float32's 23, which leaves steps of 0.2% or less
+_PENDING = 400_000
+
+
+@dataclass(frozen=True)
+class Entries:
+    """Each stands for one event or, once merged, for several with Σw and Σw²."""
+
+    group: Array
+    value: Array
+    weight: Array
+    variance: Array
+
+
+def _rounded(values: Array) -> Array:
+    bits = values.astype(np.float32).view(np.uint32) + np.uint32(1 << _DROPPED_BITS - 1)
+    return np.asarray((bits >> _DROPPED_BITS << _DROPPED_BITS).view(np.float32))
+
+
+class Tally:
+    """If `exact`, it keeps every event. Otherwise it merges values that agree to 0.1% or, for
+    `probabilities`, whose distances from the nearer of 0 and 1 do."""
+
+    def __init__(self, exact: bool, probabilities: bool) -> None:
+        self.exact, self.probabilities = exact, probabilities
+        self.parts = [Entries(np.zeros(0, np.int64), np.zeros(0, np.float32), *np.zeros((2, 0)))]
+
+    def add(self, group: Array, value: Array, weight: Array) -> None:
+        if not self.exact:
+            flipped = self.probabilities & (value > 0.5)
+            value = np.where(flipped, 1 - _rounded(1 - value), _rounded(value))
+        self.parts.append(Entries(group, value, weight, weight * weight))
+        if not self.exact and sum(len(part.value) for part in self.parts[1:]) > _PENDING:
+            self.parts = [self.entries()]
+
+    def entries(self) -> Entries:
+        group, value, weight, variance = map(
+            np.concatenate, zip(*(vars(part).values() for part in self.parts), strict=True)
+        )
+        if self.exact:
+            return Entries(group, value, weight, variance)
+        keys, which = np.unique(group << 32 | value.view(np.uint32), return_inverse=True)
+        value = (keys & 0xFFFFFFFF).astype(np.uint32).view(np.float32)
+        return Entries(keys >> 32, value, np.bincount(which, weight), np.bincount(which, variance))

@@ -1,0 +1,49 @@
+"""A dataset as the examples of one of its networks."""
+
+import numpy as np
+
+from hepnn.core.columns import Array
+from hepnn.datasets.dataset import Dataset
+from hepnn.datasets.folds import lottery, mix, uniform
+from hepnn.datasets.shards import NEGATIVE
+from hepnn.datasets.splitting import Splits, seen_in_training
+from hepnn.datasets.table import Table
+from hepnn.datasets.weighting import Weighting
+from hepnn.training.examples import Examples, Pool
+
+_POISSON = np.cumsum(np.exp(-1) / np.cumprod([1, *range(1, 12)]))
+
+
+def examples_of(dataset: Dataset, splits: Splits, fold: int, seed: int) -> Examples:
+    workflow, table, trained = dataset.workflow, dataset.table, dataset.with_use("train")
+    training, validation = splits.parts[fold]
+    weighting = Weighting(workflow, table, training)
+
+    def pool(part: Table, rows: Array) -> Pool:
+        values = {"weight": weighting(part), "truth": part.values.get("targets", part.label)}
+        if (workflow.model.ensemble or 1) > 1:  # a bootstrap that needs no list of all events
+            draws = uniform(mix(mix(part.key[rows]) ^ np.uint64(seed + 1)))
+            values["weight"][rows] *= np.searchsorted(_POISSON, draws)
+        if workflow.train.teacher:
+            values["teacher"] = np.ascontiguousarray(part.values["teacher"][:, fold])
+        if workflow.train.decorrelate:
+            values["decorrelated"] = part.values["decorrelated"]
+        return Pool(part.inputs, values, rows)
+
+    def stream(epoch: int, number: int) -> Pool:
+        shifts = np.random.default_rng([seed, epoch, 1]).random(len(dataset.filled))
+        part = dataset.pool(number, shifts, trained)
+        wanted = splits.folds.of(part.key) != fold
+        return pool(part, np.flatnonzero(wanted & (lottery(part.key) >= splits.validating[fold])))
+
+    unlabelled = (seen_in_training(workflow) & ~trained)[table.sample] & (splits.fold != fold)
+    negative = dataset.totals[trained, :, NEGATIVE].any()
+    return Examples(
+        pool(table, training),
+        validation,
+        round(table.stands_for[training].sum()),
+        bool(negative) and workflow.train.negative_weights == "signed",
+        np.flatnonzero(unlabelled),
+        dataset.pools,
+        None if dataset.complete else stream,
+    )

@@ -1,0 +1,48 @@
+"""A run's ntuples, with their variations."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from hepnn.core.columns import Column
+from hepnn.core.progress import Progress
+from hepnn.datasets.dataset import Dataset, File
+from hepnn.inference.predictor import Predictor
+from hepnn.jobs.scoring import Scores, Scoring
+from hepnn.writers.ntuples import TREE, file_names, write_tree
+
+Block = dict[str, Column]
+
+
+def write_ntuples(
+    dataset: Dataset, predictor: Predictor, folder: Path, progress: Progress
+) -> Scores:
+    """A variation from another tree or file has other entries, so it gets ntuples of its own."""
+    progress.start("Scoring events", sum(file.events for file in dataset.files))
+    scoring, workflow = Scoring(dataset, predictor, progress), dataset.workflow
+    twins = {(f.sample.variation, f.sample.name, f.source): f for f in dataset.varied}
+    varying = [*predictor.names, "selected", "weight"]
+
+    def with_variations(file: File) -> Iterator[Block]:
+        simulated = workflow.samples[file.sample.name].use != "data"
+        names = [name for name, each in workflow.variations.items() if each.aligned and simulated]
+        found = {name: twins.get((name, file.sample.name, file.source)) for name in names}
+        varied = {name: scoring.blocks(twin) for name, twin in found.items() if twin}
+        for block in scoring.blocks(file):
+            for name in names:  # a sample that doesn't vary gets copies, so all have one layout
+                other = next(varied[name]) if name in varied else block
+                block |= {f"{branch}__{name}": other[branch] for branch in varying}
+            yield block
+
+    def alone(file: File, variation: str) -> Iterator[Block]:
+        for block in scoring.blocks(file):
+            yield {f"{n}__{variation}" if n in varying else n: c for n, c in block.items()}
+
+    for sample in (*dataset.survey.samples, *dataset.survey.varied):
+        variation = sample.variation
+        if variation and workflow.variations[variation].aligned:
+            continue
+        files = [file for file in dataset.files + dataset.varied if file.sample is sample]
+        for file, name in zip(files, file_names(sample.sources, variation), strict=True):
+            blocks = alone(file, variation) if variation else with_variations(file)
+            write_tree(folder / sample.name / name, TREE, str(file.source), blocks)
+    return scoring.scores

@@ -1,0 +1,169 @@
+"""Trains a workflow's grid and says which size suffices."""
+
+import json
+import os
+import shutil
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from hepnn.core.errors import HepnnError, WorkflowError
+from hepnn.core.parallel import Processes, Workers, workers_of
+from hepnn.core.progress import SILENT, Progress
+from hepnn.datasets.dataset import Dataset
+from hepnn.datasets.reading import read_dataset
+from hepnn.datasets.survey import Survey
+from hepnn.jobs import folder as folders
+from hepnn.jobs.check import survey_for_training
+from hepnn.jobs.figures import Metrics
+from hepnn.jobs.fitting import blueprint_of
+from hepnn.jobs.scanning.choice import summarise
+from hepnn.jobs.scanning.points import Point, points_of
+from hepnn.jobs.scanning.report import write_report
+from hepnn.jobs.scanning.trial import Trial
+from hepnn.jobs.train import provenance
+from hepnn.training.devices import choose_device
+from hepnn.workflow.loading import WorkflowLike, changed, load_workflow, save_workflow
+
+
+@dataclass(frozen=True)
+class ScanResult:
+    """A finished scan: its folder, and the content of its metrics.json."""
+
+    path: Path
+    metrics: Metrics
+
+    def __repr__(self) -> str:
+        return f"ScanResult({str(self.path)!r})"
+
+
+def scan(
+    workflow: WorkflowLike,
+    output: str | os.PathLike[str] | None = None,
+    *,
+    overrides: Sequence[str] = (),
+    overwrite: bool = False,
+    resume: bool = False,
+    scheduler: Any = None,
+    progress: Progress = SILENT,
+) -> ScanResult:
+    """Train what the workflow lists under `scan`, by default into runs/<its stem>-scan."""
+    settings, start = load_workflow(workflow, overrides), time.perf_counter()
+    folder = Path(output or Path("runs", f"{Path(settings.file or 'workflow').stem}-scan"))
+    with settings.located(), workers_of(scheduler) as workers, ExitStack() as stack:
+        if settings.scan is None:
+            raise WorkflowError(
+                "the workflow has no 'scan'. Add one: scan: {model.hidden: [[25], [100]]}"
+            )
+        points = points_of(settings)
+        folders.refuse_loss(folder, filter(None, [settings.file]), overwrite or resume)
+        surveys = _surveys(points, progress)
+        inputs = [path for found in surveys.values() for path in found.paths(settings)]
+        folders.refuse_loss(folder, inputs, overwrite or resume)
+        stack.enter_context(folders.locked(folder))
+        read: dict[str, Dataset] = {}
+        for point in points:
+            if point.reading not in read:
+                reading = read_dataset(point.workflow, surveys[point.reading], progress, workers)
+                read[point.reading] = stack.enter_context(reading)
+        datasets = [
+            [_reseeded(read[point.reading], point, trial) for trial in range(settings.scan.trials)]
+            for point in points
+        ]
+        mark = folders.fingerprint(*(dataset for own in datasets for dataset in own))
+        if resume and (finished := folders.resumed(folder, mark, overwrite)):
+            return ScanResult(folder, finished)
+        costs = [_cost(point, own[0]) for point, own in zip(points, datasets, strict=True)]
+        checkpoints = stack.enter_context(folders.checkpoints(folder, mark))
+        trials = [
+            [Trial(dataset, checkpoints / f"{number}-{trial}") for trial, dataset in enumerate(own)]
+            for number, own in enumerate(datasets)
+        ]
+        # The longest first, so that no core is left with one of them at the end.
+        queue = [
+            t
+            for _, own in sorted(zip(costs, trials, strict=True), key=lambda p: -p[0])
+            for t in own
+        ]
+        _train(queue, workers, progress)
+        results = [
+            [(trial.result() or {}) | {"folder": f"trials/{trial.folder.name}"} for trial in own]
+            for own in trials
+        ]
+        metrics = summarise(points, results, settings.scan.tolerance)
+        metrics |= {"warnings": _findings(metrics)} | provenance(mark)
+        with folders.published(folder, inputs, overwrite) as partial:
+            for trial in queue:
+                shutil.copytree(trial.folder, partial / "trials" / trial.folder.name)
+            chosen = next(p for p in points if p.name == metrics["choices"][0]["chosen"])
+            save_workflow(changed(settings, chosen.changes), partial / "chosen.yaml")
+            write_report(settings, metrics, folder.resolve().name, partial)
+            metrics["timing"] = {"total": time.perf_counter() - start}
+            (partial / "metrics.json").write_text(json.dumps(metrics, indent=1), encoding="utf-8")
+    return ScanResult(folder, metrics)
+
+
+def _surveys(points: list[Point], progress: Progress) -> dict[str, Survey]:
+    """Points on the same samples share their folds, even where their inputs differ."""
+    surveys: dict[str, Survey] = {}
+    first: dict[str, Survey] = {}
+    for point in points:
+        if point.reading not in surveys:
+            known = first.get(point.question)
+            with point.workflow.located():
+                found = survey_for_training(
+                    point.workflow, progress, known.identity if known else None
+                )
+            first.setdefault(point.question, surveys.setdefault(point.reading, found))
+    return surveys
+
+
+def _reseeded(dataset: Dataset, point: Point, trial: int) -> Dataset:
+    train = point.workflow.train
+    train = train.model_copy(update={"seed": (train.seed + trial) % 2**32})
+    return replace(dataset, workflow=point.workflow.model_copy(update={"train": train}))
+
+
+def _cost(point: Point, dataset: Dataset) -> float:
+    """A rough one. Drawing up the blueprint also finds a point's mistakes before any training."""
+    try:
+        with point.workflow.located():
+            blueprint = blueprint_of(dataset, max(dataset.trained_rows, 1))
+    except HepnnError as error:
+        error.message += f" (at the scan's point '{point.name}')"
+        raise
+    rows = blueprint.recipe.steps * blueprint.recipe.batch_size
+    return rows * blueprint.parameters * max(blueprint.layout.particles, 1)
+
+
+def _train(queue: list[Trial], workers: Workers, progress: Progress) -> None:
+    pending = [trial for trial in queue if trial.result() is None]
+    progress.start(f"Training {len(queue)} trials", len(queue))
+    progress.advance(len(queue) - len(pending))
+    on_cpu = all(choose_device(t.dataset.workflow.train.device).type == "cpu" for t in pending)
+    if not workers.remote and on_cpu and (processes := Processes(len(pending))).count > 1:
+        workers = processes
+    for _ in (
+        workers.map(Trial.run, pending, eager=True) if workers.remote else map(Trial.run, pending)
+    ):
+        progress.advance(1)
+
+
+def _findings(metrics: Metrics) -> list[str]:
+    points, found = {point["name"]: point for point in metrics["points"]}, []
+    for choice in metrics["choices"]:
+        best = points[choice["best"]]
+        alike = [
+            p for p in map(points.__getitem__, choice["among"]) if p["family"] == best["family"]
+        ]
+        if len(alike) > 1 and choice["chosen"] == max(alike, key=lambda p: p["parameters"])["name"]:
+            found.append(
+                f"Only the largest size, {choice['chosen']}, suffices. A larger one may do better."
+            )
+    for name, point in points.items():
+        if any(trial["history"]["recoveries"] for trial in point["trials"]):
+            found.append(f"A trial of {name} diverged, and went on at a lower learning rate.")
+    return found

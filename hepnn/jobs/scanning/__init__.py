@@ -1,0 +1,1 @@
+"""`hepnn scan`: its points, their trials, the choice among them and its report."""
