@@ -15,7 +15,7 @@ from weaver.nn.model.ParticleNet import ParticleNet
 from weaver.nn.model.ParticleTransformer import ParticleTransformer
 
 import hepnn
-from hepnn.datasets.dataset import read_dataset
+from hepnn.datasets.reading import read_dataset
 from hepnn.datasets.splitting import split
 from hepnn.datasets.survey import survey
 from hepnn.evaluation import roc_curve
@@ -25,7 +25,7 @@ from hepnn.training.devices import has_bfloat16
 from hepnn.workflow.loading import load_workflow
 
 WORKFLOW = Path(__file__).parent.parent / "workflows/top_tagging.yaml"
-SIZES = ["samples.top.generate.events=216000", "samples.qcd.generate.events=146000"]
+SIZES = ["samples.top.generate.events=216000", "samples.qcd.generate.events=146000", "memory=2"]
 SCORING_SECONDS = 45  # the large peers would take many minutes over all test jets
 
 # The published configurations: the network, the batch size and the peak learning rate.
@@ -70,12 +70,9 @@ def peer_scores(network, jets, rows):
 
 def peer(name, seconds):
     workflow = load_workflow(WORKFLOW, SIZES)
-    dataset = read_dataset(workflow, survey(workflow))
-    splits, jets, random = (
-        split(dataset),
-        dataset.packed.inputs["jet.constituents"],
-        np.random.default_rng(0),
-    )
+    with read_dataset(workflow, survey(workflow)) as dataset:
+        splits, table = split(dataset), dataset.table
+    jets, random = table.inputs["jet.constituents"], np.random.default_rng(0)
     torch.manual_seed(0)
     network, batch, rate = PEERS[name]()
     optimiser = torch.optim.AdamW(network.parameters(), rate, fused=True)
@@ -84,7 +81,7 @@ def peer(name, seconds):
         optimiser.param_groups[0]["lr"] = rate * min(0.05 + done / 0.05, 1, 1.5 * (1 - done))
         rows = random.choice(splits.parts[0][0], batch)
         loss = torch.nn.functional.cross_entropy(
-            peer_scores(network, jets, rows), torch.from_numpy(dataset.label[rows]).long()
+            peer_scores(network, jets, rows), torch.from_numpy(table.label[rows]).long()
         )
         optimiser.zero_grad()
         loss.backward()
@@ -100,7 +97,7 @@ def peer(name, seconds):
             if time.perf_counter() - start > SCORING_SECONDS:
                 break
     scores = np.concatenate(scores)
-    curve = roc_curve(dataset.label[test[: len(scores)]] == 0, scores)
+    curve = roc_curve(table.label[test[: len(scores)]] == 0, scores)
     print(
         f"| {name} | {curve.auc} | {curve.rejection(0.5)} | {seconds:.0f} | {seen / seconds:,.0f} | {len(scores):,} |",
         flush=True,

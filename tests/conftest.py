@@ -33,3 +33,20 @@ def _scratch(tmp_path, monkeypatch):
 def no_report(monkeypatch):
     """Plots take longer than a small training, and have tests of their own."""
     monkeypatch.setattr("hepnn.jobs.train.write_report", lambda *_: None)
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """A client of two local worker processes."""
+    distributed = pytest.importorskip("distributed")
+    options = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "dashboard_address": "127.0.0.1:0",
+        "host": "127.0.0.1",
+    }
+    with (
+        distributed.LocalCluster(**options) as local,
+        distributed.Client(local, set_as_default=False) as client,
+    ):
+        yield client

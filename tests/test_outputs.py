@@ -246,7 +246,7 @@ def test_packages_import_only_from_those_above():
         training inference writers jobs cli"""
     layers = order.split()
     for level, layer in enumerate(layers):
-        for path in (REPOSITORY / "hepnn" / layer).glob("*.py"):
+        for path in (REPOSITORY / "hepnn" / layer).rglob("*.py"):
             used = re.findall(
                 r"^\s*from hepnn\.(\w+)", path.read_text(encoding="utf-8"), re.MULTILINE
             )

@@ -92,7 +92,8 @@ def test_an_epoch_sees_each_event_once(monkeypatch):
     epochs = []
 
     def first_epoch(trainer, *more, run=Trainer.run):
-        rows = np.concatenate(trainer.batches.between(0, trainer.batches.per_epoch)[2])
+        deck, places = trainer.batches.between(0, trainer.batches.per_epoch)
+        rows = deck.order[np.concatenate(places)]
         epochs.append(sorted(rows) == list(trainer.examples.resident.rows))
         return run(trainer, *more)
 

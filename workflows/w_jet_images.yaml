@@ -38,3 +38,7 @@ train: {reweight: [jet.pt]}
 spectators: [jet.mass]
 split: {test: 0.25}
 report: {label: Pythia 8 at generator level, energy: 14}
+
+presets:
+  decorrelated:   # a tagger that leaves the background's jet mass as it is
+    train.decorrelate: jet.mass

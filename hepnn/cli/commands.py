@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import shlex
 import signal
 import sys
 from pathlib import Path
@@ -11,6 +12,18 @@ from typing import Annotated
 import typer
 
 from hepnn import __version__
+from hepnn.cli.options import (
+    Output,
+    Overrides,
+    Overwrite,
+    Preset,
+    Resume,
+    RunFolder,
+    Scheduler,
+    Tree,
+    WorkflowFile,
+    changes,
+)
 from hepnn.core.errors import HepnnError
 
 app = typer.Typer(
@@ -19,29 +32,6 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-
-WorkflowFile = Annotated[Path, typer.Argument(metavar="WORKFLOW", help="The workflow's YAML file.")]
-Output = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write.")]
-Overrides = Annotated[
-    list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="Change a key, as in train.epochs=5."),
-]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace finished output.")]
-Preset = Annotated[
-    str | None, typer.Option(metavar="NAME", help="Apply one of the workflow's presets.")
-]
-Resume = Annotated[
-    bool, typer.Option("--resume", help="Go on after an interruption; refuse if anything changed.")
-]
-Scheduler = Annotated[
-    str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to work on.")
-]
-RunFolder = Annotated[Path, typer.Argument(help="A finished run's folder.")]
-Tree = Annotated[str | None, typer.Option(metavar="NAME", help="The tree, if there are several.")]
-
-
-def _changes(preset: str | None, overrides: list[str] | None) -> list[str]:
-    return [*([f"preset={json.dumps(preset)}"] if preset else []), *(overrides or [])]
 
 
 def _print_version(wanted: bool) -> None:
@@ -77,7 +67,7 @@ def train(
     from hepnn.workflow.loading import load_workflow
 
     settings = load_workflow(
-        workflow, _changes(preset, overrides)
+        workflow, changes(preset, overrides)
     )  # a typo shouldn't wait for torch
     from hepnn.jobs.train import train
 
@@ -111,7 +101,7 @@ def scan(
     from hepnn.cli import display
     from hepnn.workflow.loading import load_workflow
 
-    settings = load_workflow(workflow, _changes(preset, overrides))
+    settings = load_workflow(workflow, changes(preset, overrides))
     from hepnn.jobs.scan import scan
 
     with display.progress() as progress:
@@ -201,7 +191,7 @@ def features(
         written = export_features(
             workflow,
             output,
-            overrides=_changes(preset, overrides),
+            overrides=changes(preset, overrides),
             scheduler=scheduler,
             overwrite=overwrite,
             progress=progress,
@@ -232,7 +222,7 @@ def check(workflow: WorkflowFile, overrides: Overrides = None, preset: Preset = 
     from hepnn.jobs.check import check
 
     with display.progress() as progress:
-        cutflow = check(workflow, _changes(preset, overrides), progress)
+        cutflow = check(workflow, changes(preset, overrides), progress)
     display.cutflow(cutflow)
 
 
@@ -252,7 +242,7 @@ def generate(
         written = generate(
             workflow,
             output,
-            overrides=_changes(preset, overrides),
+            overrides=changes(preset, overrides),
             overwrite=overwrite,
             progress=progress,
         )
@@ -271,6 +261,25 @@ def compare(
 
     display.table(compare(runs, output, overwrite=overwrite))
     print(f"Report: {output / 'report.html'}")
+
+
+@app.command()
+def example(
+    name: Annotated[str | None, typer.Argument(help="Leave it out for a list.")] = None,
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to put it.")] = Path(),
+    overwrite: Overwrite = False,
+) -> None:
+    """Copy an example workflow, with its sample files."""
+    from hepnn.jobs.example import example, examples
+
+    if name is None:
+        for known, text in examples().items():
+            summary = " ".join(line.strip("# ") for line in text.splitlines() if line[:1] == "#")
+            print(f"{known:22} {summary.partition('. ')[0].partition(' hepnn ')[0].rstrip('.:')}")
+        return
+    path = example(name, folder, overwrite=overwrite)
+    command = "scan" if "\nscan:" in path.read_text(encoding="utf-8") else "train"
+    print(f"Wrote {path}. Next: hepnn {command} {shlex.quote(str(path))}")
 
 
 @app.command()

@@ -147,7 +147,10 @@ class Lists(Column):
     def keep(self, mask: Array) -> "Lists":
         """The elements where the flat `mask` is true."""
         kept = np.flatnonzero(mask)
-        return Lists(offsets_of(mask)[self.offsets], self.content.take(kept), self.absent)
+        before = np.zeros(len(mask) + 1, np.int32 if len(mask) < 2**31 else np.int64)
+        before[1:] = mask  # summing booleans directly is several times slower
+        offsets = np.cumsum(before, out=before).take(self.offsets).astype(np.int64)
+        return Lists(offsets, self.content.take(kept), self.absent)
 
     def at(self, position: int) -> Column:
         """One element of each list, counted from the end if negative."""

@@ -18,10 +18,22 @@ def to_column(array: Any) -> Column:
         return Lists(np.arange(len(array) + 1) * array.shape[1], inner)
     if isinstance(array, np.ndarray) and array.dtype.kind == "O":
         array = array.tolist()
-    return _from_layout(ak.to_layout(array))
+    return _from_layout(array if isinstance(array, ak.contents.Content) else ak.to_layout(array))
 
 
 def _from_layout(layout: Any) -> Column:
+    plain = not layout.parameter("__array__")
+    if (
+        plain
+        and layout.is_numpy
+        and type(layout.data) is np.ndarray
+        and layout.dtype.kind in "biuf"
+    ):
+        return to_column(layout.data)
+    if plain and isinstance(layout, ak.contents.ListOffsetArray):
+        offsets = np.asarray(layout.offsets.data, np.int64)
+        if offsets[0] == 0 and offsets[-1] == layout.content.length:  # as readers give them
+            return Lists(offsets, _from_layout(layout.content))
     if layout.is_unknown:
         return Numbers(np.zeros(layout.length))
     if layout.is_option:

@@ -74,7 +74,9 @@ class Processes(Workers):
 
         names = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
         threads = dict.fromkeys(names, str(cores() // self.count))
-        pool = ProcessPoolExecutor(self.count, env=threads)
+        # glibc would hand each large array back to the system, and fault the next one in again.
+        keep = {"MALLOC_MMAP_THRESHOLD_": str(1 << 25), "MALLOC_TRIM_THRESHOLD_": str(1 << 28)}
+        pool = ProcessPoolExecutor(self.count, env=threads | keep)
         try:
             yield pool
         except BrokenExecutor:

@@ -24,6 +24,7 @@ from hepnn.readers.base import Source
 from hepnn.workflow.schema import Workflow
 
 VALIDATION_ROWS = 50_000
+SMALLEST_POOL = 1000
 RESIDENT_SHARE, POOL_SHARE = 1 / 12, 1 / 8  # of the budget, once the rows have outgrown it
 
 
@@ -186,7 +187,8 @@ class Dataset:
     @property
     def pools(self) -> int:
         """Into how many parts an epoch is cut."""
-        return 1 if self.complete else math.ceil(self.fill / POOL_SHARE)
+        wanted = 1 if self.complete else math.ceil(self.fill / POOL_SHARE)
+        return min(wanted, self.trained_rows // SMALLEST_POOL + 1)
 
     def pool(self, part: int, shifts: Array, samples: Array) -> Table:
         """A slice of every shard of the marked samples. Over all parts each row comes once, and

@@ -32,7 +32,7 @@ def read_dataset(
         scratch: list[Path] = []
 
         def folder_of(plan: Plan, file: File) -> Path:
-            if file.version is not None and not plan.named_columns:
+            if file.version is not None:
                 return cache.entry_folder(plan, file.source, file.version)
             if not scratch:
                 scratch.append(stack.enter_context(scratch_folder(cache_folder() / "features")))

@@ -3,7 +3,6 @@
 import json
 import zlib
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -51,10 +50,7 @@ def _order(rows: int) -> Array:
 
 
 def write_shard(rows: Rows, path: Path) -> Shard:
-    if rows.columns:  # these are for an ntuple, so nothing needs the inputs or a shuffle
-        slots = {name: x for name, x in rows.per_row.items() if name in ("slot", "label")}
-        rows = replace(rows, per_row=slots, packed=replace(rows.packed, inputs={}))
-    order = np.arange(len(rows.entry)) if rows.columns else _order(len(rows.entry))
+    order = _order(len(rows.entry))
     entry = rows.entry[order]
     arrays = {f"row/{name}": values.take(order, axis=0) for name, values in rows.per_row.items()}
     arrays["row/entry"] = entry.astype(np.int32)
@@ -68,14 +64,9 @@ def write_shard(rows: Rows, path: Path) -> Shard:
     for array in arrays.values():
         digest = zlib.crc32(np.ascontiguousarray(array).data, digest)
     arrays |= {f"event/{name}": values for name, values in rows.per_event.items()}
-    for group, columns in (("kept", rows.kept), ("columns", rows.columns)):
-        for position, column in enumerate(columns.values()):
-            arrays |= _buffers(column, f"{group}/{position}")
-    names = {
-        "kept": list(rows.kept),
-        "columns": list(rows.columns),
-        "inputs": list(rows.packed.inputs),
-    }
+    for position, column in enumerate(rows.kept.values()):
+        arrays |= _buffers(column, f"kept/{position}")
+    names = {"kept": list(rows.kept), "inputs": list(rows.packed.inputs)}
     with staged(path) as partial:
         try:
             contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
@@ -165,18 +156,15 @@ class ShardFile:
             back[_order(shard.rows)] = np.arange(shard.rows)
             per_row = {name: values.take(back, axis=0) for name, values in per_row.items()}
             inputs = {name: take_rows(values, back) for name, values in inputs.items()}
-        named = {}
-        for group in ("kept", "columns"):
-            arrays = self._group(f"{group}/", self.file.get_tensor)
-            named[group] = {n: _column(arrays, str(i)) for i, n in enumerate(self.names[group])}
+        arrays = self._group("kept/", self.file.get_tensor)
         return Rows(
             shard.events,
             per_row.pop("entry").astype(np.int64),
             np.array(shard.cutflow),
             self._group("event/", self.file.get_tensor),
             per_row,
-            named["kept"],
-            named["columns"],
+            {name: _column(arrays, str(k)) for k, name in enumerate(self.names["kept"])},
+            {},
             Packed(shard.layout, inputs, shard.truncated),
             shard.target_names,
             shard.generator_sum,

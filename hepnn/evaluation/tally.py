@@ -25,9 +25,15 @@ def _rounded(values: Array) -> Array:
     return np.asarray((bits >> _DROPPED_BITS << _DROPPED_BITS).view(np.float32))
 
 
+def _rounded_odds(values: Array) -> Array:
+    with np.errstate(divide="ignore", over="ignore"):
+        logits = _rounded(np.log(values / (1 - values.astype(np.float64))))
+        return np.asarray(1 / (1 + np.exp(-logits)))
+
+
 class Tally:
     """If `exact`, it keeps every event. Otherwise it merges values that agree to 0.1% or, for
-    `probabilities`, whose distances from the nearer of 0 and 1 do."""
+    `probabilities`, whose logits do."""
 
     def __init__(self, exact: bool, probabilities: bool) -> None:
         self.exact, self.probabilities = exact, probabilities
@@ -35,8 +41,7 @@ class Tally:
 
     def add(self, group: Array, value: Array, weight: Array) -> None:
         if not self.exact:
-            flipped = self.probabilities & (value > 0.5)
-            value = np.where(flipped, 1 - _rounded(1 - value), _rounded(value))
+            value = _rounded_odds(value) if self.probabilities else _rounded(value)
         self.parts.append(Entries(group, value, weight, weight * weight))
         if not self.exact and sum(len(part.value) for part in self.parts[1:]) > _PENDING:
             self.parts = [self.entries()]

@@ -23,8 +23,11 @@ def _wrapped(angle: Array) -> Array:
 Component = Callable[[str], Array]
 
 DERIVED: dict[str, Callable[[Component], Array]] = {
-    "px": lambda c: c("pt") * np.cos(c("phi")),
-    "py": lambda c: c("pt") * np.sin(c("phi")),
+    # One tangent gives both, and NumPy vectorises it where it doesn't sin and cos.
+    "_tangent": lambda c: np.tan(c("phi") / 2),
+    "_reach": lambda c: 2 * c("pt") / (1 + c("_tangent") ** 2),
+    "px": lambda c: c("_reach") - c("pt"),
+    "py": lambda c: c("_reach") * c("_tangent"),
     "pz": lambda c: c("pt") * np.sinh(c("eta")),
     "pt": lambda c: np.sqrt(c("px") ** 2 + c("py") ** 2),
     "phi": lambda c: np.arctan2(c("py"), c("px")),
@@ -46,7 +49,7 @@ DERIVED: dict[str, Callable[[Component], Array]] = {
 }
 """Each quantity from others. Any complete set of components ends the recursion."""
 
-TRANSVERSE = frozenset({"px", "py", "pt", "phi", "pt2"})
+TRANSVERSE = frozenset({"px", "py", "pt", "phi", "pt2", "_tangent", "_reach"})
 
 
 def _float64(*values: Any) -> list[Array]:

@@ -13,13 +13,14 @@ from hepnn.features.kinematics import CARTESIAN, DERIVED, TRANSVERSE
 Momentum = Literal["full", "transverse", "none"]
 Fields = Mapping[str, Callable[[], Column]]
 
+QUANTITIES = [name for name in DERIVED if not name.startswith("_")]
 ALIASES = {"m": "mass", "energy": "e", "m2": "mass2", "perp": "pt", "rho": "pt"}
 
 
 def component_name(name: str) -> str | None:
     """The kinematic quantity that `name` spells, in vector's or ROOT's way."""
     canonical = ALIASES.get(name.lower(), name.lower())
-    return canonical if canonical in DERIVED else None
+    return canonical if canonical in QUANTITIES else None
 
 
 @dataclass(frozen=True)
@@ -113,7 +114,7 @@ class Particles(Column):
         return self._fields[name]
 
     def names(self) -> list[str]:
-        return [*(DERIVED if self.components else ()), *self.fields]
+        return [*(QUANTITIES if self.components else ()), *self.fields]
 
     def field(self, name: str) -> Column:
         if (found := self.find(name)) is None:

@@ -68,7 +68,12 @@ def taught(found: Survey, workflow: Workflow, teacher: Predictor, targets: tuple
         message = f"the teacher's targets are {teacher.description.targets}; these have to match"
         raise WorkflowError(message, key=("train", "teacher"))
     found.folds = teacher.description.folds
+    learned = {file for s in teacher.description.samples if s.trained_on for file in s.files}
     for sample in found.samples:
+        tested = workflow.samples[sample.name].use == "test" and found.folds.count == 1
+        if tested and learned & set(map(str, sample.sources)):
+            message = "the teacher trained on these files, so they can't test its student"
+            raise WorkflowError(message, key=("samples", sample.name))
         if workflow.samples[sample.name].use in ("train", "test"):
             sample.plan = replace(sample.plan, teacher=Teacher(teacher))
 

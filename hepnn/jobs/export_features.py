@@ -1,23 +1,32 @@
 """Writes the inputs and targets as ntuples, without training."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from hepnn.core.columns import Column, Numbers
-from hepnn.core.parallel import workers_of
+from hepnn.core.parallel import Workers, workers_of
 from hepnn.core.progress import SILENT, Progress
 from hepnn.core.publishing import protect
+from hepnn.datasets.folds import Identity
+from hepnn.datasets.plan import Plan, Truth
 from hepnn.datasets.reading import read_dataset
-from hepnn.datasets.rows import Rows
-from hepnn.datasets.survey import survey
+from hepnn.datasets.survey import SampleSurvey, Survey, survey
 from hepnn.inference.outputs import aligned, branch_name
+from hepnn.readers.formats import open_reader
+from hepnn.readers.shipping import Shipment, received, shipments
 from hepnn.workflow.loading import WorkflowLike, load_workflow
+from hepnn.workflow.schema import Workflow
 from hepnn.writers.ntuples import TREE, file_names, refuse_clashes, write_tree
+
+Block = dict[str, Column]
+Task = tuple[int, Plan, float, Shipment, bool]
+"""The file's number, its plan and normalisation, a chunk, and whether to keep no event of it."""
 
 
 def export_features(
@@ -32,34 +41,71 @@ def export_features(
     """Write `output/<sample>/<stem>.root` for each file; return the entries in each."""
     settings = load_workflow(workflow, overrides)
     with settings.located(), workers_of(scheduler) as workers:
-        found = replace(survey(settings, progress), varied=[])
-        targets = [
-            Path(output, s.name, name) for s in found.samples for name in file_names(s.sources)
-        ]
+        found = survey(settings, progress)
+        targets = [Path(output, s.name, n) for s in found.samples for n in file_names(s.sources)]
         protect(targets, found.paths(settings), overwrite)
-        for sample in found.samples:
-            sample.plan = replace(sample.plan, named_columns=True)
-        written = {}
-        with read_dataset(settings, found, progress, workers) as dataset:
-            for file, target in zip(dataset.files, targets, strict=True):
-                blocks = (_branches(rows, bool(settings.each)) for rows in file.rows())
-                if not file.events:  # it gets the branches of a file that has events
-                    alike = [other for other in dataset.files if other.sample is file.sample]
-                    rows = next(max(alike, key=lambda other: other.events).rows())
-                    columns = _branches(rows, bool(settings.each))
-                    blocks = (
-                        {n: c.take(np.zeros(0, int)) for n, c in columns.items()} for _ in [0]
-                    )
-                written[target] = write_tree(target, TREE, str(file.source), blocks)
-    return written
+        sources = [source for sample in found.samples for source in sample.sources]
+        factors = [_factor(settings, found, sample, progress, workers) for sample in found.samples]
+        totals = [sample.entries for sample in found.samples]
+        progress.start("Reading events", None if None in totals else sum(filter(None, totals)))
+
+        def counted(results: Iterator[tuple[int, Block]]) -> Iterator[Block]:
+            for _, block in results:
+                progress.advance(len(block["weight"]))
+                yield block
+
+        results = workers.map(_evaluate, _tasks(found, factors, workers))
+        return {
+            targets[number]: write_tree(targets[number], TREE, str(sources[number]), counted(own))
+            for number, own in groupby(results, key=lambda result: result[0])
+        }
 
 
-def _branches(rows: Rows, each: bool) -> dict[str, Column]:
+def _factor(
+    workflow: Workflow, found: Survey, sample: SampleSurvey, progress: Progress, workers: Workers
+) -> float:
+    """A sum over all entries takes a pass of its own, which reads only the weights."""
+    known = sample.normalisation
+    if not known.origin or (known.cross_section and known.sum_of_weights is not None):
+        return known.factor(workflow.luminosity, 0)
+    plan = sample.plan
+    selection = plan.selection.model_copy(
+        update={"select": [], "inputs": [], "keep": [], "each": {}}
+    )
+    weights = Plan(
+        selection,
+        Truth(sample.name, weight=plan.truth.weight),
+        plan.rename,
+        plan.defaults,
+        Identity(("0",)),
+    )
+    alone = replace(found, samples=[replace(sample, plan=weights)], varied=[])
+    with read_dataset(workflow, alone, progress, workers) as dataset:
+        return dataset.files[0].factor
+
+
+def _tasks(found: Survey, factors: list[float], workers: Workers) -> Iterator[Task]:
+    number = 0
+    for sample, factor in zip(found.samples, factors, strict=True):
+        plan = replace(sample.plan, named_columns=True, identity=None)
+        filled = [
+            source for source, rows in zip(sample.sources, sample.first, strict=True) if rows.events
+        ]
+        for source in sample.sources:
+            # An empty file may have no branches, so it takes those of one that has events.
+            borrowed = bool(filled) and source not in filled
+            reader = open_reader(filled[0] if borrowed else source)
+            for shipment in shipments(reader, workers, 1 if borrowed else None):
+                yield number, plan, factor, shipment, borrowed
+            number += 1
+
+
+def _evaluate(task: Task) -> tuple[int, Block]:
+    number, plan, factor, shipment, borrowed = task
+    rows = plan.rows(received(shipment))
     named = [(branch_name(name), column) for name, column in rows.columns.items()]
     kept = [(branch_name(name), c) for name, c in rows.kept.items() if name not in rows.columns]
     refuse_clashes([*(name for name, _ in [*named, *kept]), "selected", "weight"])
-    return (
-        aligned(rows, dict(named), each)
-        | {"weight": Numbers(rows.per_event["weight"])}
-        | dict(kept)
-    )
+    block = aligned(rows, dict(named), bool(plan.selection.each))
+    block |= {"weight": Numbers(rows.per_event["weight"] * factor)} | dict(kept)
+    return number, {n: c.take(np.zeros(0, int)) for n, c in block.items()} if borrowed else block

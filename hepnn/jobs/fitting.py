@@ -66,7 +66,11 @@ class Job:
         return Trainer(self.blueprint, examples, self.seed, ranks)
 
     def run(
-        self, splits: Splits | None = None, progress: Progress = SILENT, ranks: Ranks = ALONE
+        self,
+        splits: Splits | None = None,
+        progress: Progress = SILENT,
+        ranks: Ranks = ALONE,
+        seconds: float | None = None,
     ) -> tuple[State, History]:
         saved = ranks.agreed(self.checkpoint and self.checkpoint.load())
         if saved and "result" in saved[1]:
@@ -80,7 +84,7 @@ class Job:
                 progress.advance(self.blueprint.recipe.steps)
             else:
                 trainer = self.trainer(splits, ranks)
-                scorer, history = trainer.scorer, trainer.run(progress, self.checkpoint)
+                scorer, history = trainer.scorer, trainer.run(progress, self.checkpoint, seconds)
         state = {name: x.cpu() for name, x in scorer.state_dict().items()}
         if self.checkpoint and ranks.rank == 0:
             self.checkpoint.save(asdict(history), result=state)
@@ -125,31 +129,37 @@ def fit(
         for fold in range(folds)
         for member in range(members)
     ]
+    seconds, results = None, []
     if blueprint.settings.max_time:
-        blueprint = _paced(jobs, splits, checkpoint("steps"), ranks)
+        blueprint, seconds = _paced(jobs, splits, checkpoint("steps"), ranks)
         jobs = [replace(job, blueprint=blueprint) for job in jobs]
     progress.start("Training", blueprint.recipe.steps * len(jobs))
     if workers.remote:
-        results = []
         for result in workers.map(Job.run, jobs, eager=True):
             results.append(result)
             progress.advance(blueprint.recipe.steps)
     else:
-        results = [job.run(splits, progress, ranks) for job in jobs]
+        results.append(jobs[0].run(splits, progress, ranks, seconds))
+        blueprint = blueprint.squeezed(results[0][1].steps) if seconds else blueprint
+        results += [
+            replace(job, blueprint=blueprint).run(splits, progress, ranks) for job in jobs[1:]
+        ]
     each = [job.scorer(state) for job, (state, _) in zip(jobs, results, strict=True)]
     scorers = [bagged(each[fold * members : (fold + 1) * members]) for fold in range(folds)]
     model = SavedModel(describe(dataset, splits, blueprint), scorers)
     return Trained(blueprint, Predictor(model), [history for _, history in results[::members]])
 
 
-def _paced(jobs: list[Job], splits: Splits, note: Checkpoint | None, ranks: Ranks) -> Blueprint:
+def _paced(
+    jobs: list[Job], splits: Splits, note: Checkpoint | None, ranks: Ranks
+) -> tuple[Blueprint, float]:
     """The clock is asked once, so that a resumed run has the same schedule."""
     first = jobs[0]
     if saved := ranks.agreed(note and note.load()):
-        return first.blueprint.with_steps(saved[0]["steps"])
+        return first.blueprint.with_steps(saved[0]["steps"]), saved[0]["seconds"]
     seconds = first.blueprint.settings.max_time or 0
     with _own_generator():
-        steps = affordable_steps(lambda: first.trainer(splits, ranks), seconds, len(jobs))
+        steps, each = affordable_steps(lambda: first.trainer(splits, ranks), seconds, len(jobs))
     if note and ranks.rank == 0:
-        note.save({"steps": steps})
-    return first.blueprint.with_steps(steps)
+        note.save({"steps": steps, "seconds": each})
+    return first.blueprint.with_steps(steps), each

@@ -102,9 +102,11 @@ def resumed(folder: Path, mark: str, overwrite: bool) -> dict[str, Any] | None:
 
 
 @contextmanager
-def checkpoints(folder: Path, mark: str) -> Iterator[Path]:
+def checkpoints(folder: Path, mark: str, anew: bool) -> Iterator[Path]:
     """Where this work's checkpoints go. They stay if it is interrupted."""
     own = _checkpoints(folder) / mark
+    if anew:
+        _remove(own)
     try:
         own.mkdir(parents=True, exist_ok=True)
     except OSError as error:

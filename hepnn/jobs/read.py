@@ -34,11 +34,13 @@ def read(
     missing: Sequence[float] = (),
     tree: str | None = None,
     columns: Sequence[str] = (),
+    fields: Sequence[str] = (),
 ) -> Any:
     """A record per selected event, with a field for each particle, defined name and kept branch.
 
     `files` is a path, a glob, a list of them, or arrays. The other arguments are the workflow's
     keys. Particles are vector's Momentum4D. With nothing asked for, all branches are kept.
+    `fields` returns only those names, so the others are worked out only as far as they are needed.
     """
     given = {
         "particles": particles,
@@ -55,16 +57,16 @@ def read(
 
     def evaluate(chunk: Chunk) -> Any:
         scope = EventScope(chunk, selection)
-        names = [*selection.particles, *selection.define, *selection.keep] or list(chunk.names)
+        names = fields or [*selection.particles, *selection.define, *selection.keep] or chunk.names
         with scope, at(file=chunk.source), np.errstate(all="ignore"):
             passing = np.ones(len(chunk), bool)
             for cut in selection.select:
                 passing &= scope.numbers(cut).true()
             rows = np.flatnonzero(passing)
-            fields = {name: _as_array(scope.evaluate(quoted(name)).take(rows)) for name in names}
+            arrays = {name: _as_array(scope.evaluate(quoted(name)).take(rows)) for name in names}
         return (
-            ak.zip(fields, depth_limit=1, behavior=vector.backends.awkward.behavior)
-            if fields
+            ak.zip(arrays, depth_limit=1, behavior=vector.backends.awkward.behavior)
+            if arrays
             else ak.Array([])
         )
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from hepnn.core.errors import HepnnError, WorkflowError
+from hepnn.core.errors import WorkflowError
 from hepnn.core.parallel import Processes, Workers, workers_of
 from hepnn.core.progress import SILENT, Progress
 from hepnn.datasets.dataset import Dataset
@@ -77,7 +77,9 @@ def scan(
         if resume and (finished := folders.resumed(folder, mark, overwrite)):
             return ScanResult(folder, finished)
         costs = [_cost(point, own[0]) for point, own in zip(points, datasets, strict=True)]
-        checkpoints = stack.enter_context(folders.checkpoints(folder, mark))
+        checkpoints = stack.enter_context(
+            folders.checkpoints(folder, mark, overwrite and not resume)
+        )
         trials = [
             [Trial(dataset, checkpoints / f"{number}-{trial}") for trial, dataset in enumerate(own)]
             for number, own in enumerate(datasets)
@@ -113,7 +115,7 @@ def _surveys(points: list[Point], progress: Progress) -> dict[str, Survey]:
     for point in points:
         if point.reading not in surveys:
             known = first.get(point.question)
-            with point.workflow.located():
+            with point.located():
                 found = survey_for_training(
                     point.workflow, progress, known.identity if known else None
                 )
@@ -129,12 +131,8 @@ def _reseeded(dataset: Dataset, point: Point, trial: int) -> Dataset:
 
 def _cost(point: Point, dataset: Dataset) -> float:
     """A rough one. Drawing up the blueprint also finds a point's mistakes before any training."""
-    try:
-        with point.workflow.located():
-            blueprint = blueprint_of(dataset, max(dataset.trained_rows, 1))
-    except HepnnError as error:
-        error.message += f" (at the scan's point '{point.name}')"
-        raise
+    with point.located():
+        blueprint = blueprint_of(dataset, max(dataset.trained_rows, 1))
     rows = blueprint.recipe.steps * blueprint.recipe.batch_size
     return rows * blueprint.parameters * max(blueprint.layout.particles, 1)
 

@@ -102,7 +102,9 @@ def _lead(
                 ranks.agreed(None)
                 return finished
             splits = split(dataset)
-        checkpoints = ranks.agreed(stack.enter_context(folders.checkpoints(folder, mark)))
+        checkpoints = ranks.agreed(
+            stack.enter_context(folders.checkpoints(folder, mark, overwrite and not resume))
+        )
         with _timed(timing, "training"):
             trained = fit(dataset, splits, progress, checkpoints, workers, ranks)
             reference = decorrelation.train_reference(

@@ -69,7 +69,7 @@ class CNN(Network):
         lists = self.source.of(batch)
         with full_precision(self.extent):
             made = {
-                g.name: jet_image(lists[g.name], g, self.pixels, float(extent), self.channels)
+                g.name: jet_image(lists[g.name], g, self.pixels, extent, self.channels)
                 for g, extent in zip(self.lists, self.extent, strict=True)
             }
         return made | {

@@ -15,7 +15,7 @@ from hepnn.models.scaling import Standardise
 def no_columns(batch: Batch) -> Tensor:
     """An empty matrix with the batch's rows."""
     example = next(iter(batch.values()))
-    return example.new_zeros(len(example), 0)
+    return example.new_zeros(example.shape[0], 0)
 
 
 class Context(Calibrated):
@@ -46,4 +46,12 @@ class Context(Calibrated):
         scaled: Tensor = self.scaling(x)
         if not self.flatten.flagged:
             return scaled
-        return torch.cat([scaled, x[:, self.flatten.flagged].isnan().to(x.dtype)], 1)
+        return torch.cat(
+            [
+                scaled,
+                x.index_select(1, torch.tensor(self.flatten.flagged, device=x.device))
+                .isnan()
+                .to(x.dtype),
+            ],
+            1,
+        )

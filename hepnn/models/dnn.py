@@ -13,6 +13,7 @@ from hepnn.models.base import ACTIVATIONS, Batch, Calibrated, Network, Recipe
 from hepnn.models.context import Context
 from hepnn.models.flattening import Flatten
 from hepnn.models.layers import Head, MemberLinear, full_precision
+from hepnn.models.products import linear, scoring_fast
 from hepnn.models.scaling import QuantileEmbedding
 
 MOST_EMBEDDED = 400
@@ -142,18 +143,29 @@ class _Ensemble(Calibrated):
         self.activation = nn.Sequential(ACTIVATIONS[activation](), nn.Dropout(dropout))
 
     def calibrate(self, batch: Batch) -> None:
-        self.scaling.calibrate(self.flatten(batch))
+        self.scaling.calibrate(self.flatten(batch), self.flatten.derived)
 
     def forward(self, batch: Batch) -> Tensor:
         x = self.flatten(batch)
         with full_precision(x):
             embedded = self.scaling(x).flatten(1)
         gated = self.first.weight * self.gates.repeat_interleave(self.scaling.channels, 1)
-        h = self.activation(
-            torch.baddbmm(self.first.bias, embedded.expand(len(gated), -1, -1), gated)
-        )
-        for layer in self.hidden:
-            h = self.activation(layer(h))
+        layers = [(gated, self.first.bias), *((layer.weight, layer.bias) for layer in self.layers)]
+        if scoring_fast(embedded, gated[0]):  # one member at a time also stays in the CPU's cache
+            states = []
+            for member in range(len(gated)):
+                h = embedded
+                for weight, bias in layers:
+                    h = self.activation(linear(h, weight[member], bias[member, 0]))
+                states.append(torch.addmm(self.output.bias[member], h, self.output.weight[member]))
+            return torch.stack(states)
+        h = embedded.expand(len(gated), -1, -1)
+        for weight, bias in layers:
+            h = self.activation(torch.baddbmm(bias, h, weight))
         with full_precision(x):
             result: Tensor = self.output(h.float())
         return result
+
+    @property
+    def layers(self) -> list[MemberLinear]:
+        return [layer for layer in self.hidden if isinstance(layer, MemberLinear)]

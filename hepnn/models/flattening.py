@@ -43,6 +43,8 @@ class Flatten(nn.Module):
         self.flagged = [i for i, name in enumerate(layout.numbers) if name in layout.gaps]
         """The columns whose absence a network has to be told of."""
         self.width = len(layout.numbers)
+        self.derived: list[int] = []
+        """The logarithms and angles that are worked out from the momenta."""
         slots: list[tuple[int, int]] = []
         for group in layout.groups:
             count = feature_count(group, features)
@@ -50,11 +52,17 @@ class Flatten(nn.Module):
             if group.name in layout.gaps:
                 told = sorted({0, *range(count - len(group.attributes), count)})
             self.flagged += [self.width + i * count + k for i in range(group.size) for k in told]
+            kinematic = range(count - len(group.attributes) if features == "auto" else 0)
+            self.derived += [
+                self.width + i * count + k for i in range(group.size) for k in kinematic
+            ]
             self.width += group.size * count
             if group.momentum != "none":
                 slots += [(position, len(slots) + position) for position in range(group.size)]
         self.paired = [slot for _, slot in sorted(slots)[:PAIRED]] if features == "auto" else []
-        self.width += 3 * (len(self.paired) * (len(self.paired) - 1) // 2)
+        pairs = 3 * (len(self.paired) * (len(self.paired) - 1) // 2)
+        self.derived += range(self.width, self.width + pairs)
+        self.width += pairs
         self.width += sum(image.height * image.width for image in layout.images)
 
     def forward(self, batch: Batch) -> Tensor:

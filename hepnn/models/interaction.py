@@ -10,9 +10,10 @@ from hepnn.core.errors import WorkflowError
 from hepnn.core.layout import Group, Layout
 from hepnn.models.base import Batch, Network, Recipe, deep_recipe
 from hepnn.models.context import Context
-from hepnn.models.invariants import Cloud, Polar, around_axis, rapidity, resized
+from hepnn.models.invariants import Cloud, Polar, around_axis, picked, rapidity, resized
 from hepnn.models.layers import Head, full_precision
 from hepnn.models.neighbourhoods import Neighbourhoods
+from hepnn.models.products import Linear
 from hepnn.models.scaling import Standardise, floor_log
 from hepnn.models.subsets import Subsets
 
@@ -48,11 +49,11 @@ class Interaction(Network):
             Standardise(OWN_FEATURES + len(g.attributes), True) for g in self.groups
         )
         self.embeddings = nn.ModuleList(
-            nn.Linear(OWN_FEATURES + 2 * len(g.attributes), nodes) for g in self.groups
+            Linear(OWN_FEATURES + 2 * len(g.attributes), nodes) for g in self.groups
         )
         self.context = Context(layout, [group.name for group in self.groups])
         self.event_scaling = Standardise(EVENT_FEATURES, robust=True, least=0.02)
-        self.event = nn.Linear(EVENT_FEATURES + self.context.width, nodes)
+        self.event = Linear(EVENT_FEATURES + self.context.width, nodes)
         self.body = (Subsets if self.few else Neighbourhoods)(
             layout.particles, nodes, depth, activation
         )
@@ -174,4 +175,4 @@ class Interaction(Network):
 
 
 def _hardest_first(values: Tensor, pt: Tensor) -> Tensor:
-    return values.take_along_dim(pt.argsort(dim=1, descending=True, stable=True)[..., None], 1)
+    return picked(values, pt.argsort(dim=1, descending=True, stable=True))

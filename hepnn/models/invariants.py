@@ -62,6 +62,11 @@ def resized(particles: Tensor, size: int) -> Tensor:
     )
 
 
+def picked(particles: Tensor, places: Tensor) -> Tensor:
+    """Those at [rows, places]. take_along_dim would freeze the number of rows in an export."""
+    return particles.gather(1, places[..., None].expand(-1, -1, particles.shape[2]))
+
+
 class Cloud(NamedTuple):
     """All four-vectors of a batch as [rows, particles], with zeros for padding."""
 

@@ -20,7 +20,7 @@ def check_channels(group: Group, channels: Sequence[str]) -> None:
 
 
 def jet_image(
-    particles: Tensor, group: Group, pixels: int, width: float, channels: Sequence[str]
+    particles: Tensor, group: Group, pixels: int, width: float | Tensor, channels: Sequence[str]
 ) -> Tensor:
     """[rows, channels, pixels, pixels]: the share of pT, the count, or pT-weighted attributes.
 

@@ -7,13 +7,14 @@ import torch
 from torch import Tensor, nn
 
 from hepnn.models.base import ACTIVATIONS
+from hepnn.models.products import Linear
 
 
 def stack(widths: Sequence[int], activation: str, dropout: float = 0) -> nn.Sequential:
     """Linear layers through `widths`, each followed by the activation."""
     layers: list[nn.Module] = []
     for before, after in pairwise(widths):
-        layers += [nn.Linear(before, after), ACTIVATIONS[activation]()]
+        layers += [Linear(before, after), ACTIVATIONS[activation]()]
         layers += [nn.Dropout(dropout)] if dropout else []
     return nn.Sequential(*layers)
 
@@ -26,7 +27,7 @@ class Head(nn.Sequential):
     ) -> None:
         super().__init__()
         self.hidden = stack(widths, activation, dropout)
-        self.output = nn.Linear(widths[-1], outputs)
+        self.output = Linear(widths[-1], outputs)
 
     def forward(self, input: Tensor) -> Tensor:
         hidden = self.hidden(input)

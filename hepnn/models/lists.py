@@ -27,7 +27,7 @@ class InputLists:
             return {group.name: batch[group.name] for group in self.groups}
         (joined,) = self.groups
         rows = batch[self.singles[0].name]
-        particles = rows.new_full((len(rows), joined.size, len(joined.channels)), torch.nan)
+        particles = rows.new_full((rows.shape[0], joined.size, len(joined.channels)), torch.nan)
         for slot, group in enumerate(self.singles):
             places = [0, 1, 2, 3, *(4 + joined.attributes.index(n) for n in group.attributes)]
             particles[:, slot, places] = batch[group.name][:, 0]

@@ -10,6 +10,7 @@ from hepnn.core.layout import Group, Layout
 from hepnn.models.base import Batch, Network, Recipe, deep_recipe
 from hepnn.models.context import Context
 from hepnn.models.encoding import ParticleEncoder, pooled, present
+from hepnn.models.invariants import picked
 from hepnn.models.layers import Head, stack
 from hepnn.models.lists import InputLists
 
@@ -81,10 +82,8 @@ class _Reader(nn.Module):
         mask, summaries = places < length, []
         for direction, lstm in enumerate(self.directions):
             if direction:
-                steps = steps.take_along_dim((length - 1 - places).clamp(min=0)[..., None], 1)
+                steps = picked(steps, (length - 1 - places).clamp(min=0))
             states = lstm(steps)[0]
-            last = states.take_along_dim((length - 1).clamp(min=0)[..., None], 1)[:, 0] * (
-                length > 0
-            )
+            last = picked(states, (length - 1).clamp(min=0))[:, 0] * (length > 0)
             summaries += [last, pooled(states, mask, self.group.size)]
         return torch.cat(summaries, 1)

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from hepnn.models.base import ACTIVATIONS
 from hepnn.models.invariants import Cloud, wrapped
 from hepnn.models.layers import full_precision
+from hepnn.models.products import Linear
 from hepnn.models.scaling import Standardise, floor_log
 
 ANCHORS = 32  # the hardest particles, with which every other one forms pairs
@@ -24,7 +25,7 @@ class Neighbourhoods(nn.Module):
         self.slots = slots
         self.register_buffer("distance", torch.ones(()))
         self.scaling = Standardise(INVARIANTS, robust=True, least=0.02)
-        self.start = nn.Linear(INVARIANTS, nodes)
+        self.start = Linear(INVARIANTS, nodes)
         self.blocks = nn.ModuleList(_Block(nodes, activation) for _ in range(depth))
         self.summary = 2 * nodes + 2
 
@@ -102,12 +103,12 @@ def _prongs(kt: Tensor, square: Tensor) -> list[Tensor]:
 class _Block(nn.Module):
     def __init__(self, nodes: int, activation: str) -> None:
         super().__init__()
-        self.own = nn.Linear(nodes, nodes, bias=False)
-        self.heard = nn.ModuleList(nn.Linear(nodes, nodes, bias=False) for _ in REACHES)
+        self.own = Linear(nodes, nodes, bias=False)
+        self.heard = nn.ModuleList(Linear(nodes, nodes, bias=False) for _ in REACHES)
         self.whole = nn.Sequential(
-            nn.Linear(2 * nodes, nodes), ACTIVATIONS[activation](), nn.Linear(nodes, nodes)
+            Linear(2 * nodes, nodes), ACTIVATIONS[activation](), Linear(nodes, nodes)
         )
-        self.change = nn.Sequential(ACTIVATIONS[activation](), nn.Linear(nodes, nodes, bias=False))
+        self.change = nn.Sequential(ACTIVATIONS[activation](), Linear(nodes, nodes, bias=False))
 
     def forward(self, h: Tensor, kernels: list[Tensor], pooling: Tensor) -> Tensor:
         total = self.own(h) + self.whole((pooling @ h).flatten(1))[:, None]

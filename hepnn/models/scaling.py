@@ -1,5 +1,7 @@
 """Input scaling that is stored with the network."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 
@@ -77,7 +79,8 @@ class QuantileEmbedding(nn.Module):
         self.seen_absent: Tensor
         self.register_buffer("seen_absent", torch.zeros(features, 1))
 
-    def calibrate(self, x: Tensor) -> None:
+    def calibrate(self, x: Tensor, derived: Sequence[int] = ()) -> None:
+        """No ramp of a `derived` column is steep enough to magnify its rounding noise."""
         levels = torch.linspace(0.002, 0.998, self.knots.shape[-1] + 1, device=x.device)
         edges = x.nanquantile(levels, dim=0).T.nan_to_num()
         # A flag that is rarely set has all its quantiles equal; its range still has two ends.
@@ -87,6 +90,7 @@ class QuantileEmbedding(nn.Module):
         widths = edges.diff()
         self.knots.copy_(edges[:, None, :-1])
         self.slopes.copy_(torch.where(widths > 1e-30, 1 / widths, 0)[:, None])
+        self.slopes[list(derived)] = self.slopes[list(derived)].clamp(max=100)
         self.median.copy_(edges[:, len(levels) // 2])
         self.seen_absent.copy_(x.isnan().any(0)[:, None])
         self.fill.zero_()

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from hepnn.models.base import ACTIVATIONS
 from hepnn.models.invariants import Cloud, Polar, dot, rapidity
 from hepnn.models.layers import full_precision
+from hepnn.models.products import Linear, scoring_fast
 from hepnn.models.scaling import Standardise, floor_log
 
 PAIRED, TRIPLED = 10, 7  # among this many leading particles
@@ -45,7 +46,7 @@ class Subsets(nn.Module):
             Standardise(INVARIANTS, robust=True, least=0.02) for _ in self.counts
         )
         self.starts = nn.ModuleList(
-            nn.Linear(INVARIANTS + 4 * len(HARMONICS), nodes) for _ in self.counts
+            Linear(INVARIANTS + 4 * len(HARMONICS), nodes) for _ in self.counts
         )
         self.blocks = nn.ModuleList(_Block(nodes, activation) for _ in range(depth))
         self.summary = 2 * nodes * len(self.counts)
@@ -125,15 +126,17 @@ class Subsets(nn.Module):
 class _Block(nn.Module):
     def __init__(self, nodes: int, activation: str) -> None:
         super().__init__()
-        self.own = nn.Linear(nodes, nodes)
-        self.heard = nn.ModuleList(nn.Linear(nodes, nodes, bias=False) for _ in range(3))
-        self.change = nn.Sequential(ACTIVATIONS[activation](), nn.Linear(nodes, nodes))
+        self.own = Linear(nodes, nodes)
+        self.heard = nn.ModuleList(Linear(nodes, nodes, bias=False) for _ in range(3))
+        self.change = nn.Sequential(ACTIVATIONS[activation](), Linear(nodes, nodes))
 
     def forward(self, h: Tensor, mask: Tensor, relations: Tensor) -> Tensor:
         x = nn.functional.layer_norm(h, h.shape[-1:]) * mask
         total = self.own(x.flatten(0, 1))
         for relation, layer in zip(relations, self.heard, strict=True):
             assert isinstance(layer, nn.Linear)
-            total = torch.addmm(total, (relation @ x.flatten(1)).view_as(total), layer.weight.T)
+            heard = (relation @ x.flatten(1)).view_as(total)
+            fast = scoring_fast(heard, layer.weight.T)
+            total = total.add_(layer(heard)) if fast else torch.addmm(total, heard, layer.weight.T)
         result: Tensor = h + self.change(total).view_as(h)
         return result

@@ -19,6 +19,8 @@ class Ticket:
     version: str
     start: int
     stop: int
+    limit: int | None
+    """Where the caller's reading ends, which the chunks' edges depend on."""
 
 
 Shipment = Chunk | Ticket
@@ -28,7 +30,7 @@ def shipments(reader: Reader, workers: Workers, stop: int | None = None) -> Iter
     version = reader.version() if workers.remote and reader.random_access else None
     for chunk in reader.chunks(stop):
         if version:
-            yield Ticket(reader.source, version, chunk.start, chunk.stop)
+            yield Ticket(reader.source, version, chunk.start, chunk.stop, stop)
         elif workers.remote:
             columns = {name: chunk[name] for name in chunk.names}
             yield replace(chunk, read=columns.__getitem__, names=list(columns), loaded={})
@@ -44,7 +46,7 @@ def _opened(source: Source, version: str) -> Reader:
 def received(shipment: Shipment) -> Chunk:
     if isinstance(shipment, Chunk):
         return shipment
-    for chunk in _opened(shipment.source, shipment.version).chunks(shipment.stop):
+    for chunk in _opened(shipment.source, shipment.version).chunks(shipment.limit):
         if (chunk.start, chunk.stop) == (shipment.start, shipment.stop):
             return chunk
     raise InputError("a worker sees another file under this name", file=str(shipment.source))

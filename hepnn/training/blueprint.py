@@ -48,7 +48,20 @@ class Blueprint:
         """Left to train for long, a classifier only learns its training events by heart."""
         given = self.settings.epochs or self.settings.steps
         limit = self.recipe.steps * (1 if given else 4 if self.task != "regress" else math.inf)
-        return replace(self, recipe=replace(self.recipe, steps=int(min(affordable, limit))))
+        settings = self.settings.model_copy(update={"planned_steps": None})
+        recipe = replace(self.recipe, steps=int(min(affordable, limit)))
+        return replace(self, settings=settings, recipe=recipe)
+
+    def squeezed(self, steps: int) -> "Blueprint":
+        """As a network was trained that found time for only these of the planned steps."""
+        if steps == self.recipe.steps:
+            return self
+        update = {"planned_steps": self.recipe.steps, "steps": steps}
+        return replace(
+            self,
+            settings=self.replayable.model_copy(update=update),
+            recipe=replace(self.recipe, steps=steps),
+        )
 
     @property
     def replayable(self) -> Train:

@@ -8,12 +8,13 @@ import torch
 
 from hepnn.core.columns import Array
 from hepnn.core.errors import TrainingError, import_extra
+from hepnn.datasets.dataset import VALIDATION_ROWS
 from hepnn.models.batches import tensors
 from hepnn.models.bdt import BDT
 from hepnn.models.scorer import Scorer
 from hepnn.training.blueprint import Blueprint
 from hepnn.training.examples import Examples
-from hepnn.training.loop import VALIDATION_ROWS, History
+from hepnn.training.loop import History
 from hepnn.training.objective import Objective, rows_of
 
 
@@ -110,7 +111,12 @@ def copy_trees(booster: Any, into: BDT) -> None:
             column[len(level) : 2 * len(level)] = index[level] + into.flatten.width * (
                 1 - missing_left[level]
             )
-            threshold[len(level) : 2 * len(level)] = value[level]
+            # A cut sits on a training event's value. If that is derived, another library's
+            # rounding could move the event across it.
+            derived = index[level] >= len(into.layout.numbers)
+            threshold[len(level) : 2 * len(level)] = value[level] - derived * 1e-5 * (
+                1 + np.abs(value[level])
+            )
             children = np.stack([left[level], right[level]], 1)
             level = np.where(children < 0, level[:, None], children).ravel()
         leaves[:] = value[level]

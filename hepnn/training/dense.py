@@ -1,23 +1,25 @@
 """Gradients of a plain stack, by hand. Autograd's bookkeeping would cost more than a small one."""
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import accumulate
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from hepnn.core.columns import Array
 from hepnn.core.inputs import Inputs
 from hepnn.models.base import Network
 from hepnn.models.batches import tensors
 from hepnn.models.dnn import PlainStack, plain_stack
+from hepnn.models.products import product, rectified_product
 from hepnn.training.gradients import Gradients
-from hepnn.training.objective import Objective, Targets, rows_of
+from hepnn.training.objective import Objective, rows_of
 from hepnn.training.optimisers import Tunable
-from hepnn.training.products import product
+from hepnn.training.schedule import Deck
 
 GATHERED = 400_000  # numbers that are standardised at once
+NARROW = 64  # inputs; up to this, a standardised copy of the whole pool is worth its memory
 _aten = torch.ops.aten
 _relu_backward = _aten.threshold_backward.grad_input
 
@@ -48,98 +50,109 @@ class DenseGradients(Gradients):
 
     def __init__(self, network: Network, objective: Objective, effective_rows: float) -> None:
         self.stack = _stack(network)
-        self.matrices = [
-            torch.cat([layer.weight, layer.bias[:, None]], 1).detach()
-            for layer in self.stack.layers
+        # A further row of each matrix makes the next row of ones.
+        self.extended = [
+            functional.pad(layer.weight.detach(), (0, 1, 0, 1)) for layer in self.stack.layers
         ]
-        self.gradients = [torch.zeros_like(matrix) for matrix in self.matrices]
+        for matrix in self.extended:
+            matrix[-1, -1] = 1
+        self.matrices = [matrix[:-1] for matrix in self.extended]
+        for matrix, layer in zip(self.matrices, self.stack.layers, strict=True):
+            matrix[:, -1], matrix.grad = layer.bias.detach(), torch.zeros_like(matrix)
         super().__init__(network, objective, effective_rows)
         self.activate, self.backward, self.needs_input = ACTIVATIONS[self.stack.activation]
         # Converting to bfloat16 pays only for wide layers.
         self.mixed &= max(matrix.numel() for matrix in self.matrices) > 2000
         self.dtype = torch.bfloat16 if self.mixed else torch.float32
-        self.working = [matrix.to(self.dtype) for matrix in self.matrices]
-        self.transposed = [matrix[:, :-1].T for matrix in self.working]
-        self.spaces: dict[int, _Space] = {}
+        self.working = [matrix.to(self.dtype) for matrix in self.extended]
+        self.last = self.working[-1][:-1]
+        self.transposed = [matrix[:-1, :-1].T for matrix in self.working]
+        self.spaces: dict[int, tuple[list[Tensor], list[Tensor]]] = {}
 
     def _tunables(self) -> list[Tunable]:
-        for matrix, gradient in zip(self.matrices, self.gradients, strict=True):
-            matrix.grad = gradient
         roles = ["hidden"] * (len(self.matrices) - 1) + ["output"]
         return [Tunable(m, m[:, :-1], role) for m, role in zip(self.matrices, roles, strict=True)]
 
-    def standardised(self, inputs: Inputs, rows: Array, dtype: torch.dtype) -> Tensor:
-        columns: Tensor = self.stack.inputs(tensors(inputs, rows, self.objective.device)).T
-        x = columns.new_ones((len(columns) + 1, len(rows)), dtype=dtype)
-        x[:-1] = columns
-        return x
+    def standardised(self, inputs: Inputs, rows: Array) -> Tensor:
+        """[rows, inputs + 1]."""
+        x = self.stack.inputs(tensors(inputs, rows, self.objective.device))
+        return functional.pad(x, (0, 1), value=1)
 
-    def over(self, inputs: Inputs, targets: Targets, batches: Sequence[Array]) -> Iterator[Tensor]:
-        together = max(GATHERED // (len(batches[0]) * self.matrices[0].shape[1]), 1)
+    def _table(self, deck: Deck, rows: Array) -> Tensor:
+        """The standardised inputs, then the truth and the weight, so that one gather takes all."""
+        own = rows_of({name: deck.targets[name] for name in ("truth", "weight")}, rows)
+        return torch.cat(
+            [self.standardised(deck.inputs, rows), *(x.view(len(rows), -1) for x in own.values())],
+            1,
+        )
+
+    def over(self, deck: Deck, batches: Sequence[Array]) -> Iterator[Tensor]:
+        width, closed_form = self.matrices[0].shape[1], self.objective.closed_form
+        if width <= NARROW and deck.table is None:
+            pieces = np.array_split(deck.order, len(deck.order) * width // GATHERED + 1)
+            deck.table = torch.cat([self._table(deck, rows) for rows in pieces])
+        together = max(GATHERED // (len(batches[0]) * (width + 4)), 1)
         for first in range(0, len(batches), together):
             group = batches[first : first + together]
-            rows, sizes = np.concatenate(group), [len(batch) for batch in group]
-            columns = self.standardised(inputs, rows, self.dtype).split_with_sizes(sizes, 1)
-            own = rows_of(targets, rows)
-            if self.objective.plain_mse:
-                truth = own["truth"].T.contiguous().split_with_sizes(sizes, 1)
-                scale = 2 / (len(truth[0]) * len(rows) / len(group))
-                weights = (own["weight"] * scale).split_with_sizes(sizes)
-                for x, y, weight in zip(columns, truth, weights, strict=True):
-                    residual = self._forward(x).sub_(y)
-                    self._backward(x, slope := residual * weight)
-                    yield slope.mul_(residual).sum().mul_(0.5)
-                continue
-            for x, stop in zip(columns, accumulate(sizes), strict=True):
-                outputs = self._forward(x).requires_grad_()
-                with torch.enable_grad():
-                    part = {name: y[stop - x.shape[1] : stop] for name, y in own.items()}
-                    loss = self.objective(outputs.T[None], part)
-                    (slope,) = torch.autograd.grad(loss, outputs)
-                self._backward(x, slope)
-                yield loss.detach()
+            places, sizes = np.concatenate(group), [len(batch) for batch in group]
+            if deck.table is None:
+                table = self._table(deck, deck.order[places])
+            else:
+                table = deck.table.index_select(0, torch.from_numpy(places).to(deck.table.device))
+            table = table.T.contiguous()
+            parts = (
+                table[:width].to(self.dtype),
+                table[width:-1],
+                table[-1] / (len(places) / len(group)),
+            )
+            for x, truth, share, batch in zip(
+                *(p.split_with_sizes(sizes, -1) for p in parts), group, strict=True
+            ):
+                layers, outputs = self._forward(x)
+                if closed_form:
+                    loss, slope = closed_form(outputs, truth, share)
+                else:
+                    with torch.enable_grad():
+                        outputs.requires_grad_()
+                        loss = self.objective(
+                            outputs.T[None], rows_of(deck.targets, deck.order[batch])
+                        )
+                        (slope,) = torch.autograd.grad(loss, outputs)
+                    loss = loss.detach()
+                self._backward(layers, slope)
+                yield loss
 
-    def _forward(self, x: Tensor) -> Tensor:
+    def _forward(self, x: Tensor) -> tuple[list[tuple[Tensor, Tensor]], Tensor]:
+        """Each layer's input, with what the activation's gradient needs of it; and the outputs."""
         if self.mixed:
-            torch._foreach_copy_(self.working, self.matrices)
+            torch._foreach_copy_(self.working, self.extended)
         if (rows := x.shape[1]) not in self.spaces:
             self.spaces = dict(list(self.spaces.items())[-2:])
-            self.spaces[rows] = _Space(self.working[:-1], rows, self.needs_input)
-        space = self.spaces[rows]
-        for matrix, nodes, padded, before in zip(
-            self.working, space.nodes, space.padded, space.before, strict=False
-        ):
-            product(matrix, x, out=nodes)
-            if self.needs_input:
-                before.copy_(nodes)
-            self.activate(nodes)
-            x = padded
-        return product(self.working[-1], x).float()
-
-    def _backward(self, x: Tensor, slope: Tensor) -> None:
-        space, slope = self.spaces[x.shape[1]], slope.to(self.dtype)
-        for layer in range(len(self.matrices) - 1, -1, -1):
-            below = space.transposed[layer - 1] if layer else x.T
-            if self.mixed:
-                self.gradients[layer].copy_(product(slope, below))
+            nodes = [matrix.new_empty(len(matrix), rows) for matrix in self.working[:-1]]
+            self.spaces[rows] = nodes, [torch.empty_like(space[:-1]) for space in nodes]
+        layers = [(x, x)]
+        for matrix, space in zip(self.working, self.spaces[rows][0], strict=False):
+            if self.stack.activation == "relu":
+                before = x = rectified_product(matrix, x, space)
             else:
-                product(slope, below, out=self.gradients[layer])
+                before = x = product(matrix, x, space)
+                x = x.clone() if self.needs_input else x
+                self.activate(x[:-1])
+            layers.append((x, before))
+        outputs = product(self.last, x)
+        return layers, outputs.float() if self.mixed else outputs
+
+    def _backward(self, layers: list[tuple[Tensor, Tensor]], slope: Tensor) -> None:
+        spaces, slope = self.spaces[slope.shape[1]][1], slope.bfloat16() if self.mixed else slope
+        for layer in range(len(layers) - 1, -1, -1):
+            (x, before), matrix = layers[layer], self.matrices[layer]
+            gradient = product(slope, x.T)
+            matrix.grad = gradient.float() if self.mixed else gradient
             if layer:
-                slope = product(self.transposed[layer], slope, out=space.slopes[layer - 1])
-                self.backward(slope, space.before[layer - 1])
+                slope = product(self.transposed[layer], slope, spaces[layer - 1])
+                self.backward(slope, before[:-1])
 
     def write(self, weights: Sequence[Tensor], network: Network) -> None:
         for layer, matrix in zip(_stack(network).layers, weights, strict=True):
             layer.weight.copy_(matrix[:, :-1])
             layer.bias.copy_(matrix[:, -1])
-
-
-class _Space:
-    """The hidden layers' buffers for one batch size."""
-
-    def __init__(self, matrices: Sequence[Tensor], rows: int, needs_input: bool) -> None:
-        self.padded = [matrix.new_ones(len(matrix) + 1, rows) for matrix in matrices]
-        self.transposed = [padded.T for padded in self.padded]
-        self.nodes = [padded[:-1] for padded in self.padded]
-        self.slopes = [torch.empty_like(nodes) for nodes in self.nodes]
-        self.before = [torch.empty_like(x) for x in self.nodes] if needs_input else self.nodes

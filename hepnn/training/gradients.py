@@ -6,11 +6,11 @@ import torch
 from torch import Tensor
 
 from hepnn.core.columns import Array
-from hepnn.core.inputs import Inputs
 from hepnn.models.base import Network
 from hepnn.models.batches import tensors
-from hepnn.training.objective import Objective, Targets, rows_of
+from hepnn.training.objective import Objective, rows_of
 from hepnn.training.optimisers import Tunable
+from hepnn.training.schedule import Deck
 
 
 class Gradients:
@@ -30,16 +30,16 @@ class Gradients:
             tunables.append(Tunable(parameter, decaying, role, *self.network.tuning(name)))
         return tunables
 
-    def over(self, inputs: Inputs, targets: Targets, batches: Sequence[Array]) -> Iterator[Tensor]:
+    def over(self, deck: Deck, batches: Sequence[Array]) -> Iterator[Tensor]:
         """Set the gradients for each batch in turn, and give its loss."""
         device = self.objective.device
-        for rows in batches:
+        for rows in map(deck.order.take, batches):
             for tunable in self.tunables:
                 tunable.tensor.grad = None
             with torch.enable_grad():
                 with torch.autocast(device.type, torch.bfloat16, self.mixed):
-                    outputs = self.network.opinions(tensors(inputs, rows, device))
-                loss = self.objective(outputs.float(), rows_of(targets, rows))
+                    outputs = self.network.opinions(tensors(deck.inputs, rows, device))
+                loss = self.objective(outputs.float(), rows_of(deck.targets, rows))
                 torch.autograd.backward(loss + self.network.penalty(self.effective_rows))
             yield loss.detach()
 

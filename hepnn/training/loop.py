@@ -11,6 +11,7 @@ import torch
 from hepnn.core.columns import Array
 from hepnn.core.errors import TrainingError
 from hepnn.core.progress import SILENT, Progress
+from hepnn.datasets.dataset import VALIDATION_ROWS
 from hepnn.models.batches import apply, tensors
 from hepnn.store.checkpoints import Checkpoint, State
 from hepnn.training import dense
@@ -25,7 +26,6 @@ from hepnn.training.revival import revive
 from hepnn.training.schedule import Batches, Timetable
 
 CALIBRATION_ROWS = 20_000
-VALIDATION_ROWS = 50_000
 REVIVAL_ROWS = 8000
 RECOVERIES, SETBACK = 4, 0.2
 EXPLODED = 1e4  # losses are standardised, so an untrained network's is about 1
@@ -42,6 +42,8 @@ class History:
     validation_error: float = math.nan
     recoveries: int = 0
     revived: int = 0
+    steps: int = 0
+    """The length of its schedule."""
 
 
 @dataclass
@@ -87,16 +89,26 @@ class Trainer:
         self.judged = copy.deepcopy(network).eval()
         self.optimiser = Optimiser(self.gradients.tunables, self.recipe)
         self.reviving = kind is dense.DenseGradients and self.settings.revive is not False
-        self.history, self.place = History(), _Place()
+        self.history, self.place = History(steps=self.recipe.steps), _Place()
+        self.table = self.timetable(self.settings.planned_steps or self.recipe.steps)
 
-    def timetable(self, steps: int) -> Timetable:
-        return Timetable(steps, self.batches.per_epoch, bool(self.settings.epochs), self.reviving)
+    def timetable(self, planned: int) -> Timetable:
+        return Timetable(
+            planned, planned, self.batches.per_epoch, bool(self.settings.epochs), self.reviving
+        )
 
     @torch.no_grad()
-    def run(self, progress: Progress = SILENT, checkpoint: Checkpoint | None = None) -> History:
+    def run(
+        self,
+        progress: Progress = SILENT,
+        checkpoint: Checkpoint | None = None,
+        seconds: float | None = None,
+    ) -> History:
+        """With `seconds`, the pace of the first third may cut the rest short."""
         if checkpoint and (saved := self.ranks.agreed(checkpoint.load())):
             self._restore(*saved)
-        table, place, saved_at = self.timetable(self.recipe.steps), self.place, time.monotonic()
+        table, place, saved_at = self.table, self.place, time.monotonic()
+        table.steps, began = self.history.steps, (place.step, saved_at)
         progress.advance(place.step)
         while not place.finished:
             start, stop = (
@@ -111,6 +123,10 @@ class Trainer:
                 progress.advance(0, note if len(self.validation) else "")
             if table.revives(stop):
                 self.history.revived += self.revive(stop, table.revival_share(stop))
+            if seconds and stop == table.pivot:
+                affordable = int(seconds * (stop - began[0]) / (time.monotonic() - began[1]))
+                steps = min(table.steps, max(affordable, 3 * stop // 2 + 1))
+                table.steps = self.history.steps = self.ranks.agreed(steps)
             progress.advance(stop - start)
             due = time.monotonic() - saved_at >= self.settings.checkpoint
             if checkpoint and due and self.ranks.rank == 0:
@@ -127,14 +143,16 @@ class Trainer:
         torch.default_generator.manual_seed(int(seed[0]))
         if self.objective.device.type == "cuda":
             torch.cuda.manual_seed_all(int(seed[0]))
-        inputs, targets, batches = self.batches.between(start, stop)
+        deck, batches = self.batches.between(start, stop)
         if self.ranks.size > 1:  # no rank is left without a row
             batches = [rows[self.ranks.rank % len(rows) :: self.ranks.size] for rows in batches]
         losses, setback = [], SETBACK**self.history.recoveries
-        for number, loss in enumerate(self.gradients.over(inputs, targets, batches), start):
+        for number, loss in enumerate(self.gradients.over(deck, batches), start):
             if self.ranks.size > 1:
                 self.ranks.average([loss, *(x.grad for x in self.live if x.grad is not None)])
-            factor = rate_factor(self.settings.schedule, number, self.recipe.steps)
+            factor = rate_factor(
+                self.settings.schedule, self.table.position(number), self.table.planned
+            )
             self.optimiser.step(setback * factor)
             if self.recipe.averaging:
                 decay = min(self.recipe.averaging, number / (number + 9))
@@ -148,7 +166,7 @@ class Trainer:
             self.place.summed += summed
             self.place.summed_steps += steps
             return
-        left_nothing = stop == self.recipe.steps and not self.place.best_step
+        left_nothing = stop == self.table.steps and not self.place.best_step
         if self.history.recoveries == RECOVERIES or left_nothing:
             raise TrainingError(
                 f"training diverged by step {stop}. Lower train.learning_rate from "
@@ -187,7 +205,7 @@ class Trainer:
             place.best_step = place.step
         place.summed, place.summed_steps = 0.0, 0
         patience = (self.settings.patience or math.inf) * self.batches.per_epoch
-        place.finished = place.step == self.recipe.steps or place.step - place.best_step >= patience
+        place.finished = place.step == self.table.steps or place.step - place.best_step >= patience
         if place.finished and not place.best_step:
             raise TrainingError("training diverged: the validation loss was never finite")
 
@@ -196,7 +214,7 @@ class Trainer:
         assert isinstance(gradients, dense.DenseGradients)
         resident = self.examples.resident
         rows: Array = np.random.default_rng([self.seed, step]).choice(resident.rows, REVIVAL_ROWS)
-        x = gradients.standardised(resident.inputs, rows, torch.float32)
+        x = gradients.standardised(resident.inputs, rows).T
         moved = revive(gradients.matrices, gradients.activate, x, share * self.recipe.recycling)
         if moved and self.recipe.averaging:  # the average of two different nodes means nothing
             torch._foreach_copy_(self.averaged, self.live)

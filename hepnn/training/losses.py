@@ -9,6 +9,9 @@ from torch.nn import functional
 Loss = Callable[[Tensor, Tensor, Tensor], Tensor]
 """Outputs as [members, rows, outputs], the truth and the weights, to a weighted loss per row."""
 
+ClosedForm = Callable[[Tensor, Tensor, Tensor], tuple[Tensor, Tensor]]
+"""Outputs and truth as [outputs, rows], and each row's share, to the loss and its gradient."""
+
 MIXING = 0.04
 
 _DISTANCES: dict[str, Callable[[Tensor], Tensor]] = {
@@ -52,6 +55,19 @@ def regression(name: str, limits: tuple[Tensor, Tensor] | None) -> Loss:
     return loss
 
 
+def squares_with_slope(outputs: Tensor, targets: Tensor, shares: Tensor) -> tuple[Tensor, Tensor]:
+    residuals = outputs.sub_(targets)
+    half = residuals * (shares / len(outputs))
+    return torch.dot(half.view(-1), residuals.view(-1)), half.add_(half)
+
+
+def logistic_with_slope(logits: Tensor, labels: Tensor, shares: Tensor) -> tuple[Tensor, Tensor]:
+    wrong = logits * (2 * labels - 1)
+    return torch.dot(functional.softplus(wrong)[0], shares), (
+        logits.sigmoid() + labels - 1
+    ) * shares
+
+
 def reconstruction(signed: bool) -> Loss:
     """The network's first output is its own error. Under a negative weight, an error that grew
     without bound would pay, so past a few times an untrained network's it counts against."""
@@ -78,8 +94,11 @@ def distillation(outputs: Tensor, taught: Tensor, temperature: float | None) -> 
     return divergence.sum(-1).mean(0) * temperature**2 * known
 
 
-def distance_correlation(first: Tensor, second: Tensor, weights: Tensor) -> Tensor:
-    """The square of Székely's distance correlation, which is 0 only for independent quantities."""
+def distance_correlation(
+    first: Tensor, second: Tensor, weights: Tensor, floor: float = 0
+) -> Tensor:
+    """The square of Székely's distance correlation, which is 0 only for independent quantities.
+    `floor` adds to the first's distance variance."""
     if len(weights) < 4 or not weights.sum() > 0:
         return first.sum() * 0
     shares = weights / weights.sum()
@@ -91,4 +110,6 @@ def distance_correlation(first: Tensor, second: Tensor, weights: Tensor) -> Tens
 
     a, b = centred(first), centred(second)
     ab, aa, bb = (shares @ (x * y) @ shares for x, y in ((a, b), (a, a), (b, b)))
-    return ab.clamp(min=0) / (aa * bb).clamp(min=1e-12).sqrt()
+    # An event paired with itself would add about 1 / events even for independent quantities.
+    ab = ab - (shares**2 * a.diagonal() * b.diagonal()).sum()
+    return (ab / ((aa.abs() + floor) * bb.abs()).clamp(min=1e-12).sqrt()).clamp(-1, 1)

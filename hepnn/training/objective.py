@@ -12,6 +12,7 @@ from hepnn.training.examples import Examples, Pool
 
 Targets = dict[str, Tensor]
 CORRELATED_ROWS = 2000
+FAINT = 1e-3  # without it, an untrained network's faint output would get a huge gradient
 
 
 class Objective:
@@ -28,7 +29,12 @@ class Objective:
         elif self.task == "regress":
             self._standardise(scorer, values["truth"][rows], examples.signed)
             self.loss = losses.regression(self.settings.loss or "mse", self.limits)
-        self.plain_mse = self.settings.loss == "mse" and not (self.limits or self.settings.teacher)
+        self.closed_form: losses.ClosedForm | None = None
+        if not (examples.signed or self.settings.teacher or self.settings.decorrelate):
+            binary = self.task == "classify" and blueprint.outputs == 1
+            self.closed_form = {"mse": losses.squares_with_slope}.get(
+                self.settings.loss or "", losses.logistic_with_slope if binary else None
+            )
         if self.settings.decorrelate:
             background = values["decorrelated"][rows[values["truth"][rows] > 0]]
             levels = np.linspace(0, 1, 101)
@@ -85,7 +91,7 @@ class Objective:
         total = outputs.new_zeros(())
         strengths = self.settings.decorrelate.values()
         for other, strength in zip(targets["decorrelated"][rows].T, strengths, strict=True):
-            total = total + strength * losses.distance_correlation(score, other, weight)
+            total = total + strength * losses.distance_correlation(score, other, weight, FAINT)
         return total
 
     def validation(self, outputs: Tensor, targets: Targets) -> tuple[float, float]:

@@ -21,7 +21,7 @@ _CLASSICS: dict[str, tuple[str, dict[str, Any]]] = {
 }
 
 
-def rate_factor(schedule: str, step: int, steps: int) -> float:
+def rate_factor(schedule: str, step: float, steps: int) -> float:
     if schedule == "constant":
         return 1.0
     done = step / steps

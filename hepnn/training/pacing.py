@@ -16,10 +16,13 @@ def _seconds(work: Callable[[], object]) -> float:
 
 
 @torch.no_grad()
-def affordable_steps(make: Callable[[], Trainer], seconds: float, networks: int) -> int:
-    """For each of that many networks, from timing the start of one."""
+def affordable_steps(
+    make: Callable[[], Trainer], seconds: float, networks: int
+) -> tuple[int, float]:
+    """The steps and the seconds for each of that many networks, from timing the start of one."""
     began = time.perf_counter()
     trainer = make()
+    trainer.table = trainer.timetable(10**9)
     setup, agreed = time.perf_counter() - began, trainer.ranks.agreed
     done, size, per_step = 0, 1, 0.0
     while True:  # the first steps pay for allocations, so only the later half counts
@@ -32,11 +35,13 @@ def affordable_steps(make: Callable[[], Trainer], seconds: float, networks: int)
             break
     per_validation = _seconds(trainer.validate)
     per_revival = _seconds(lambda: trainer.revive(0, 0.05)) if trainer.reviving else 0
-    left = 0.95 * ((seconds - (time.perf_counter() - began)) / networks - setup)
+    left = 0.97 * ((seconds - (time.perf_counter() - began)) / networks - setup)
     left = max(left, seconds / networks / 4)
     steps = left / per_step
     for _ in range(4):  # the number of validations depends on the number of steps
         table = trainer.timetable(max(int(steps), 1))
-        between = per_validation / table.validation_gap + per_revival * table.revivals / table.steps
+        between = (
+            per_validation / table.validation_gap + per_revival * table.revivals / table.planned
+        )
         steps = left / (per_step + between)
-    return agreed(max(int(steps), 1))
+    return agreed((max(int(steps), 1), left))

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from hepnn.training.products import product
+from hepnn.models.products import product
 
 WIDEST = 1024
 CHEAP = 0.25  # a node moves only if it is worth less than this share of its new twin

@@ -5,9 +5,9 @@ import math
 import torch
 from torch import Tensor
 
+from hepnn.models.products import product
 from hepnn.store.checkpoints import State
 from hepnn.training.muon import as_matrices
-from hepnn.training.products import product
 
 MOMENTUM, MEMORY = 0.95, 0.99
 OBSERVE, REFRESH = 4, 40  # steps between updates of the covariances, and of their eigenbases

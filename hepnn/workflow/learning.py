@@ -177,6 +177,8 @@ class Train(Section):
     """Passes over the training events. The best epoch on the validation events is kept."""
     steps: PositiveInt | None = None
     """Optimiser steps per fold, in place of `epochs`."""
+    planned_steps: PositiveInt | None = None
+    """For replaying a run whose `max_time` cut its schedule short after a third of these."""
     max_time: PositiveFloat | None = None
     """Seconds for all training. The schedule is fitted to it, and the run's `workflow.yaml`
     records the `steps` that this gave."""
@@ -224,6 +226,8 @@ class Train(Section):
     def _one_length(self) -> Self:
         if self.epochs and self.steps:
             raise refusal("give 'epochs' or 'steps', not both", "steps")
+        if self.planned_steps and not self.planned_steps // 3 < (self.steps or 0):
+            raise refusal("it needs 'steps' of more than a third of it", "planned_steps")
         if self.optimizer == "rprop" and self.weight_decay:
             raise refusal("rprop has no rate for a weight decay to follow", "weight_decay")
         return self

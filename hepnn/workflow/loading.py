@@ -53,7 +53,7 @@ def changed(workflow: Workflow, changes: Changes, origin: KeyPath = ()) -> Workf
 def _built(
     data: Any, changes: Changes, file: str, lines: dict[KeyPath, int], origin: KeyPath = ()
 ) -> Workflow:
-    edits = [(dotted, value, lines.get(origin, 0)) for dotted, value in changes.items()]
+    edits = [(dotted, value, lines.get(origin, -bool(origin))) for dotted, value in changes.items()]
     if (preset := changes.get("preset", data.get("preset"))) is not None:
         presets = data.get("presets") if isinstance(data.get("presets"), dict) else {}
         if not isinstance(chosen := presets.get(str(preset)), dict):

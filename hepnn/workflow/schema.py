@@ -270,5 +270,5 @@ class Workflow(Selection):
 
 def locate(error: HepnnError, file: str, lines: dict[KeyPath, int]) -> None:
     known = (error.key[:length] for length in range(len(error.key), 0, -1))
-    if key := next((key for key in known if key in lines), None):
+    if (key := next((key for key in known if key in lines), None)) and lines[key] >= 0:
         error.line = f"{file}, line {lines[key]}" if lines[key] else "--set"

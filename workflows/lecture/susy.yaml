@@ -78,4 +78,44 @@ samples:
       jets: {radius: 0.4, min_pt: 15}
       record: final
       smear: 0.05
-inputs: [event]
+
+particles:
+  leptons:
+    from: particles
+    where: "status == 1 and abs(pdg_id) in [11, 13] and pt > 20 and abs(eta) < 2.5"
+    sort: pt
+  jets: {from: Jet, where: pt > 15 and abs(eta) < 4.5, clean: {leptons: 0.4}}
+  seen: {from: particles, where: "status == 1 and abs(pdg_id) not in [12, 14, 16, 1000022] and abs(eta) < 4.5"}
+  met: {px: -sum(seen).px, py: -sum(seen).py}
+define:
+  l1: leptons[0]
+  l2: leptons[1]
+  axial: axial_met(met, l1 + l2)
+  met_rel: relative_met(met, leptons, jets)
+  m_t2: mt2(l1, l2, met)
+  rz: razor(l1, l2, met)
+  sr: super_razor(l1, l2, met)
+select:
+  - count(leptons) == 2
+  - met.pt > 20
+inputs: [l1, l2, met, count(jets), sum(jets).pt]
+split: {test: 0.25}
+report: {yields: [100, 1000], background_uncertainty: 0.05, label: Pythia 8 at parton level, energy: 8}
+scan:
+  variants:
+    BDT: {model: {type: bdt, features: polar}}
+    Shallow: {model: {type: dnn, features: polar, hidden: [300], activation: tanh}}
+    Deep: {model: {type: dnn, features: polar, hidden: [300, 300, 300, 300], activation: tanh}}
+    Deep with dropout:
+      model: {type: dnn, features: polar, hidden: [300, 300, 300, 300], activation: tanh, dropout: 0.3}
+    Default: {}
+  inputs:
+    Low-level: [l1, l2, met, count(jets), sum(jets).pt]
+    High-level: [axial, m_t2, met_rel, rz.m_r, rz.m_tr, rz.r, sr.sqrt_s_r, sr.m_delta_r, sr.beta_r1, sr.delta_phi_r, sr.cos_theta_r1]
+    Complete: [l1, l2, met, count(jets), sum(jets).pt,
+      axial, m_t2, met_rel, rz.m_r, rz.m_tr, rz.r, sr.sqrt_s_r, sr.m_delta_r, sr.beta_r1, sr.delta_phi_r, sr.cos_theta_r1]
+
+presets:
+  small:
+    samples.charginos.generate.events: 1000
+    samples.ww.generate.events: 1000

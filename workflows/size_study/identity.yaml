@@ -7,7 +7,9 @@ inputs: [px, py, pz]
 targets: {x: px, y: py, z: pz}
 model: {hidden: [3], activation: relu}
 split: {test: 0, validation: 10000}
-scan: {trials: 5}
+scan:
+  trials: 5
+  model.hidden: [[3]]
 
 presets:
   paper:

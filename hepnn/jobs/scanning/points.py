@@ -1,7 +1,8 @@
 """The workflows that a scan stands for."""
 
 import json
-import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import product, takewhile
 from typing import Any
@@ -27,8 +28,19 @@ class Point:
     def name(self) -> str:
         return ", ".join(self.axes.values()) or "the workflow"
 
+    @contextmanager
+    def located(self) -> Iterator[None]:
+        """Say which point a refusal concerns."""
+        try:
+            with self.workflow.located():
+                yield
+        except HepnnError as error:
+            error.message += f" (at the scan's point '{self.name}')"
+            raise
+
     def _text(self, keys: Any) -> str:
-        return f"{self.workflow.goal} {self.workflow.model_dump_json(include=keys)}"
+        arrays = [id(sample.arrays) for sample in self.workflow.samples.values()]
+        return f"{self.workflow.goal} {arrays} {self.workflow.model_dump_json(include=keys)}"
 
     @property
     def reading(self) -> str:
@@ -64,15 +76,12 @@ def points_of(workflow: Workflow) -> list[Point]:
     for combination in product(*axes):
         changes = {key: value for _, _, own in combination for key, value in own.items()}
         point = Point({axis: name for axis, name, _ in combination}, workflow, changes)
-        try:
+        with point.located():
             if {key.split(".")[0] for key in changes} & {"scan", "preset", "presets"}:
                 raise WorkflowError("a scan can't change 'scan' or 'presets'")
             point.workflow = changed(
                 workflow, changes | {"scan": None, "variations": None}, ("scan",)
             )
-        except HepnnError as error:
-            error.message += f" (at the scan's point '{point.name}')"
-            raise
         _settle_split(point.workflow)
         if points.setdefault(point.name, point) is not point:
             raise WorkflowError(f"the point '{point.name}' comes twice", key=("scan",))

@@ -21,6 +21,7 @@ from hepnn.jobs.scoring import Scoring
 from hepnn.jobs.train import resolved
 from hepnn.models.batches import tensors
 from hepnn.models.dnn import plain_stack
+from hepnn.models.scorer import Scorer
 from hepnn.workflow.loading import save_workflow
 
 PROBE_ROWS, PROFILE_BINS = 20_000, 200
@@ -86,10 +87,17 @@ def _anatomy(dataset: Dataset, splits: Splits, trained: Trained) -> Metrics:
     result["segments"] = [
         anatomy.segments(network, k, k, c.min(), c.max()) for k, c in enumerate(x.T)
     ]
-    truth = dataset.table.values["targets"][rows]
-    truth = (truth - truth.mean(0)) / np.maximum(truth.std(0), 1e-30)
-    if np.allclose(truth, x, atol=0.1):
-        result["inverse_error"], result["bias_error"] = anatomy.inversion(network)
+    # The outputs in the inputs' standardisation, which was fitted to other events than theirs.
+    centre, gain = (
+        v.cpu().double().numpy() for v in (stack.inputs.scaling.centre, stack.inputs.scaling.gain)
+    )
+    if isinstance(scorer, Scorer) and len(gain) == x.shape[1]:
+        shift, scale = (v.cpu().double().numpy() for v in (scorer.centre, scorer.scale))
+        if np.allclose((dataset.table.values["targets"][rows] - centre) * gain, x, atol=1e-3):
+            B, b = network.B * (scale * gain)[:, None], (network.b * scale + shift - centre) * gain
+            result["inverse_error"], result["bias_error"] = anatomy.inversion(
+                network._replace(B=B, b=b)
+            )
     return result | {"profile": _profile(dataset, trained, rows)}
 
 

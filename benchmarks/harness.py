@@ -1,0 +1,70 @@
+"""What the benchmarks share: peers' environments, clocks and tables."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+import venv
+from pathlib import Path
+
+from hepnn.core.publishing import cache_folder
+
+HERE = Path(__file__).parent
+HEPNN = Path(sys.executable).with_name("hepnn")
+PEERS = {"keras": ["keras==3.16.0", "jax==0.10.2"]}
+
+
+def public(name):
+    if "HEPNN_TEST_DATA" not in os.environ:
+        sys.exit("Set HEPNN_TEST_DATA to the folder of public files")
+    return Path(os.environ["HEPNN_TEST_DATA"], name).resolve()
+
+
+def peer_python(name):
+    """The interpreter of a peer's own environment, which is made on first use."""
+    folder = cache_folder() / "peers" / name
+    if not (folder / "ready").exists():
+        venv.create(folder, with_pip=True, clear=True)
+        subprocess.run(
+            [folder / "bin/python", "-m", "pip", "install", "-q", *PEERS[name]], check=True
+        )
+        (folder / "ready").touch()
+    return folder / "bin/python"
+
+
+def root_program():
+    """ROOT, from HEPNN_TEST_ROOT or else from conda-forge."""
+    folder = Path(os.environ.get("HEPNN_TEST_ROOT") or cache_folder() / "peers" / "root")
+    if not (folder / "bin/root").exists():
+        command = ["micromamba", "create", "-yq", "-p", folder, "-c", "conda-forge", "root_base"]
+        subprocess.run(command, check=True)
+    return folder / "bin/root"
+
+
+def answer(command, **options):
+    """The JSON on the last line that a command prints."""
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    if done.returncode:
+        sys.exit(f"{command} failed:\n{done.stdout[-2000:]}{done.stderr[-2000:]}")
+    return json.loads(done.stdout.strip().splitlines()[-1])
+
+
+def seconds(work, repeats=1):
+    """The best of some runs."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def heading(title, *columns):
+    print(f"\n## {title}\n")
+    row(*columns)
+    row(*["---"] * len(columns))
+
+
+def row(*cells):
+    print("|", " | ".join(map(str, cells)), "|", flush=True)

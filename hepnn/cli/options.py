@@ -1,0 +1,30 @@
+"""The arguments and options that several commands share."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+WorkflowFile = Annotated[Path, typer.Argument(metavar="WORKFLOW", help="The workflow's YAML file.")]
+Output = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write.")]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change a key, as in train.epochs=5."),
+]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace finished output.")]
+Preset = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Apply one of the workflow's presets.")
+]
+Resume = Annotated[
+    bool, typer.Option("--resume", help="Go on after an interruption; refuse if anything changed.")
+]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to work on.")
+]
+RunFolder = Annotated[Path, typer.Argument(help="A finished run's folder.")]
+Tree = Annotated[str | None, typer.Option(metavar="NAME", help="The tree, if there are several.")]
+
+
+def changes(preset: str | None, overrides: list[str] | None) -> list[str]:
+    return [*([f"preset={json.dumps(preset)}"] if preset else []), *(overrides or [])]

@@ -1,0 +1,171 @@
+"""Every workflow, and every snippet of the README and the docs, at a reduced size."""
+
+import re
+import shlex
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import awkward as ak
+import numpy as np
+import pytest
+from events import REPOSITORY, cli, jets, root_macro, write
+
+import hepnn
+from hepnn.jobs.example import examples
+from hepnn.readers.sources import sample_sources
+from hepnn.training import blueprint
+from hepnn.workflow.loading import load_workflow
+from hepnn.workflow.yaml_text import parse_yaml
+
+PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
+WORKFLOWS = {
+    path.relative_to(REPOSITORY / "workflows").with_suffix("").as_posix(): path
+    for path in sorted(REPOSITORY.glob("workflows/**/*.yaml"))
+}
+PUBLIC = {"higgs": "higgs", "lecture/higgs": "higgs", "lecture/higgsml": "higgsml"}
+pytestmark = pytest.mark.usefixtures("no_report")
+
+
+def snippets(page):
+    return re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
+
+
+@pytest.fixture(autouse=True)
+def _reduced(monkeypatch):
+    def few_events(name, sample):
+        if made := sample.generate:
+            most = 400 if made.type == "pythia" else 3000
+            sample = sample.model_copy(
+                update={"generate": made.model_copy(update={"events": min(made.events, most)})}
+            )
+        return sample_sources(name, sample)
+
+    monkeypatch.setattr(
+        blueprint, "_recipe", lambda *a, own=blueprint._recipe: replace(own(*a), steps=2)
+    )
+    monkeypatch.setattr("hepnn.datasets.survey.sample_sources", few_events)
+    monkeypatch.setattr("hepnn.jobs.scan.Processes.count", 1)
+    monkeypatch.setattr("hepnn.jobs.scan.write_report", lambda *_: None)
+
+
+@pytest.mark.parametrize("name", WORKFLOWS)
+def test_every_workflow_runs_where_example_puts_it(name, request):
+    assert examples().keys() == WORKFLOWS.keys()
+    status, text, _ = cli("example", name, "here")
+    command, path = shlex.split(text.partition("Next: hepnn ")[2])
+    assert status == 0
+    if name in PUBLIC:
+        shutil.copytree(request.getfixturevalue("data") / PUBLIC[name], "here", dirs_exist_ok=True)
+    changes = ["--set=split={test: 0.3}"]
+    changes += ["--set=scan.trials=1"] * (command == "scan") + ["--set=select=Entry$ < 300"] * (
+        name in PUBLIC
+    )
+    assert cli(command, path, *changes, "-o", "run")[::2] == (0, "")
+    assert Path("run/metrics.json").exists()
+
+
+def test_the_full_higgs_preset_reads_the_uci_layout(data):
+    tables = [
+        hepnn.read(data / "higgs/higgs_a.root", tree=tree)[:300]
+        for tree in ("bkg_tree", "sig_tree")
+    ]
+    names = load_workflow(WORKFLOWS["lecture/higgs"], ["preset=full"]).samples["higgs"].columns
+    rows = [
+        np.c_[np.full(300, label), *(table[n].to_numpy() for n in names[1:])]
+        for label, table in enumerate(tables)
+    ]
+    assert names[1:] == tables[0].fields
+    np.savetxt("HIGGS.csv.gz", np.concatenate(rows), delimiter=",")
+    run = hepnn.train(shutil.copy(WORKFLOWS["lecture/higgs"], "."), overrides=["preset=full"])
+    assert run.metrics["samples"]["higgs"]["events"] == 600
+
+
+def analysis_files():
+    """Files with the branches that the snippets name."""
+    for seed, name in enumerate(["ttH", "ttbar", "heavy"]):
+        table, more = jets(400, 60, seed, 5), jets(400, 150, 9 + seed, 8)
+        kinematics = {key[4:]: x for key, x in table.items() if key.startswith("Jet_")}
+        other = {key[4:]: x for key, x in more.items() if key.startswith("Jet_")}
+        particles = other | {
+            "status": ak.ones_like(other["pt"], dtype=int),
+            "pdg_id": ak.full_like(other["pt"], 6, dtype=int),
+        }
+        branches = {
+            "Jet": ak.zip(
+                kinematics | {"btagDeepB": table["Jet_btag"], "pt_jesUp": 1.03 * table["Jet_pt"]}
+            ),
+            "FatJet": ak.zip(kinematics),
+            **dict.fromkeys(["Muon", "PFCands"], ak.zip(other | {"charge": np.sign(other["eta"])})),
+            "particles": ak.zip(particles),
+        }
+        write(
+            f"{name}/a.root",
+            branches
+            | {"MET_pt": 90 * table["rho"], "genWeight": table["rho"], "event": table["event"]},
+        )
+
+
+def run_yaml(text, folder):
+    """A fragment goes on top of the README's workflow."""
+    base = next(code for kind, code in snippets(PAGES[0]) if kind == "yaml")
+    keys = parse_yaml(text.replace("../data-samples", "data-samples"), "snippet")[0]
+    whole = keys if "inputs" in keys and "samples" in keys else parse_yaml(base, "README")[0] | keys
+    if "particles" in keys and "inputs" not in keys:
+        whole |= {"inputs": list(keys["particles"])}
+    if "particles" in keys and "select" not in keys:
+        whole.pop("select", None)
+    (hepnn.scan if "scan" in keys else hepnn.train)(whole, folder)
+    assert "templates" not in keys or cli("templates", folder)[0] == 0
+
+
+@pytest.fixture
+def batch_system(monkeypatch, cluster):
+    """dask-jobqueue writes the job's script; the local cluster then stands in for the queue."""
+    jobqueue = pytest.importorskip("dask_jobqueue")
+    real = jobqueue.HTCondorCluster
+
+    class Queue(real):
+        def __init__(self, **options):
+            super().__init__(
+                **options,
+                scheduler_options={"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"},
+            )
+
+        def scale(self, *_, **__):
+            assert "Queue" in self.job_script()
+
+    monkeypatch.setattr(jobqueue, "HTCondorCluster", Queue)
+    local = type(cluster)(cluster.scheduler.address, set_as_default=False)
+    monkeypatch.setattr("distributed.Client", lambda _: local)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if snippets(page)], ids=lambda page: page.name
+)
+def test_every_snippet_runs(page, request):
+    for name in ("workflows", "data-samples"):
+        shutil.copytree(REPOSITORY / name, name)
+    analysis_files()
+    hepnn.train("workflows/quickstart.yaml")
+    for number, (kind, code) in enumerate(snippets(page)):
+        if "dask_jobqueue" in code:
+            request.getfixturevalue("batch_system")
+        if kind == "yaml":
+            run_yaml(code, f"snippet{number}")
+        elif kind == "python":
+            exec(code, {})
+        elif kind == "cpp":
+            header = f'gInterpreter->Declare("#include \\"{REPOSITORY}/examples/fold.h\\"");'
+            root_macro(
+                f'{header} gROOT->ProcessLine(R"code({{{re.sub("//.*", "", code).replace(chr(10), " ")}}})code");'
+            )
+        else:
+            assert kind == "sh"
+            for words in filter(
+                None, (shlex.split(line, comments=True) for line in code.splitlines())
+            ):
+                # CI itself is `make`, and test_scale.py starts real ranks.
+                assert words[0] in ("hepnn", "make", "torchrun")
+                if words[0] != "make":
+                    assert cli(*words[words.index("hepnn") + 1 :])[::2] == (0, "")
