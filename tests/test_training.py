@@ -220,6 +220,14 @@ def test_a_diverging_run_recovers():
     assert all(p.isfinite().all() for p in run.predictor.model.scorers[0].parameters())
 
 
+def test_a_schedule_that_the_clock_cut_short_replays(monkeypatch):
+    monkeypatch.setattr("hepnn.jobs.fitting.affordable_steps", lambda *_: (600, 1e-3))
+    run = hepnn.train(squares(3000, model={"hidden": [8]}, train={"max_time": 1}, split={"folds": 2}), "timed")
+    assert [fold["history"]["steps"] for fold in run.metrics["folds"]] == [301, 301]
+    again = hepnn.train(run.path / "workflow.yaml", "again")
+    assert again.metrics["folds"] == run.metrics["folds"]
+
+
 def test_a_bag_gives_its_members_mean_and_spread():
     run = hepnn.train(
         two_blobs(model={"hidden": [16], "ensemble": 6}, train={"steps": 150}, **HOLD_OUT)

@@ -59,18 +59,15 @@ class Filling:
             raise _changed(chunk.source)
         stored = friend.chunk(chunk.start, chunk.stop)
         suffix = f"__{variation}" if variation else ""
-        names = {name: name + suffix for name in (*self.predictor.names, "selected", "weight")} | {
-            "fold": "fold"
-        }
         branches = varied(adapted(chunk, plan.rename, plan.defaults), plan.replaced)
 
         def read(name: str) -> Column:
-            return stored[names[name]] if name in self.predictor.names else branches[name]
+            return stored[name + suffix] if name in self.predictor.names else branches[name]
 
         joined = Chunk(
             chunk.source, chunk.start, chunk.stop, [*branches.names, *self.predictor.names], read
         )
-        selected, weight, fold = (_values(stored[names[n]]) for n in ("selected", "weight", "fold"))
+        selected, weight, fold = (_values(stored[name]) for name in (f"selected{suffix}", f"weight{suffix}", "fold"))
         rows = plan.rows(chunk)
         same_fold = np.array_equal(
             self.predictor.description.folds.of(rows.per_event["key"], fold < 0), fold
@@ -81,7 +78,7 @@ class Filling:
         label[rows.entry] = rows.per_row["label"]
         with EventScope(joined, plan.selection) as scope:
             regions = self._regions(scope, selected)
-        for k in np.unique(label[rows.entry]) if len(rows.entry) else [plan.truth.label]:
+        for k in np.unique(label[rows.entry]):
             process = self._process(sample.name, int(k))
             members = (label == k) & (fold >= 0)
             if not variation:
@@ -123,22 +120,27 @@ class Filling:
             raise WorkflowError(f"two histograms would both be called '{process}'; rename a sample")
         return process
 
+    def left_out(self) -> dict[str, str]:
+        """The samples that the fit's model lacks, and why."""
+        workflow, reasons = self.workflow, {}
+        tested = {kind for sample, kind in self.origin.values() if workflow.samples[sample].use == "test"}
+        for sample, kind in self.origin.values():
+            own = workflow.samples[sample]
+            if own.use == "train" and kind in tested:
+                reasons[sample] = "the test samples stand for its class"
+            elif sample in self.settings.signal:
+                continue
+            elif own.parameters or (own.use == "predict" and kind not in workflow.labels[1:]):
+                reasons[sample] = "it is neither a background nor under templates.signal"
+        return reasons
+
     def _modelled(self) -> list[str]:
-        """Beside a test sample of the same class, the training sample would count twice. Of a
-        parameterised signal, only the samples that were asked for belong to the hypothesis."""
-        workflow, processes = self.workflow, []
-        for process, (sample, kind) in self.origin.items():
+        left_out = self.left_out()
+        processes = [name for name, (sample, _) in self.origin.items() if sample not in left_out]
+        for process in processes:
             whole, held = self.sums.get(process, (0, 0))
-            rivals = [workflow.samples[s].use for s, k in self.origin.values() if k == kind]
-            if workflow.samples[sample].use == "train" and "test" in rivals:
-                continue
-            if workflow.samples[sample].parameters and sample not in self.settings.signal:
-                continue
-            if whole and held <= 0:
-                raise WorkflowError(
-                    f"no held-out event of '{sample}' is left to fill a template; train with folds"
-                )
-            processes.append(process)
+            if whole and whole * held <= 0:
+                raise WorkflowError(f"too few events of {process} were held out; train with folds")
         return processes
 
     def channels(self) -> dict[str, Channel]:

@@ -50,6 +50,9 @@ def templates(
         if workflow.each:
             raise WorkflowError("templates count events, and this run has a row for each particle")
         found = survey(workflow, progress, predictor.description.identity)
+        for sample in found.samples:
+            if list(map(str, sample.sources)) != metrics["samples"][sample.name]["files"]:
+                raise InputError("its files aren't those of the run", key=("samples", sample.name))
         paths = [target / "templates.root", target / "workspace.json"]
         protect(paths, found.paths(workflow), overwrite)
         filling = Filling(workflow, settings, predictor, folder)
@@ -61,7 +64,8 @@ def templates(
     with staged(paths[0]) as histograms, staged(paths[1]) as workspace:
         write_histograms(channels, histograms)
         write_workspace(channels, signals, workspace)
-    return Filled(target, channels, list(_findings(workflow, channels)))
+    absent = [f"{name} is left out: {why}." for name, why in filling.left_out().items()]
+    return Filled(target, channels, [*absent, *_findings(workflow, channels)])
 
 
 def _findings(workflow: Workflow, channels: dict[str, Channel]) -> Iterator[str]:

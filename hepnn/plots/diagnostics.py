@@ -21,11 +21,11 @@ def losses(
     for number, (epoch, training, validation, best) in enumerate(folds):
         labels = ("Training", "Validation", "Kept") if number == 0 else ("", "", "")
         labels = ("", verbatim(names[number], 16), "") if names else labels
-        checked = np.array(validation, float)
-        axes.plot(epoch, training, "--", color=f"C{number}", linewidth=1.2, label=labels[0])
+        seen, checked = np.array(training, float), np.array(validation, float)
+        axes.plot(epoch, seen, "--", color=f"C{number}", linewidth=1.2, label=labels[0])
         axes.plot(epoch, checked, color=f"C{number}", label=labels[1])
         axes.plot(epoch[best], checked[best], "o", color=f"C{number}", label=labels[2])
-        values = np.r_[values, training, checked]
+        values = np.r_[values, seen, checked]
     if np.nanmax(values) > 30 * np.nanmin(values) > 0:
         axes.set_yscale("log")
     axes.set(xlabel="Epoch", ylabel="Loss")

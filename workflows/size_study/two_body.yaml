@@ -2,19 +2,21 @@
 #   hepnn scan workflows/size_study/two_body.yaml [--preset paper]
 samples:
   pairs:
-    generate: {type: decays, events: 510000, mass: [20, 200]}
-particles:
-  daughters: {from: Daughter}
-inputs: [daughters]
-targets: {mass: sum(daughters).mass}
+    generate:
+      type: vectors
+      events: 510000
+      ranges: {a_pt: [20, 200], a_eta: [-2.5, 2.5], a_phi: [-3.14159, 3.14159],
+               b_pt: [20, 200], b_eta: [-2.5, 2.5], b_phi: [-3.14159, 3.14159]}
+inputs: [a, b]
+targets: {mass: (a + b).mass}
 model: {type: dnn, hidden: [128, 128, 128], activation: relu, features: cartesian}
 train: {steps: 6000}
 split: {test: 0, validation: 10000}
 scan:
   trials: 2
   targets:
-    mass: {mass: sum(daughters).mass}
-    parent: {parent: sum(daughters)}
+    mass: {mass: (a + b).mass}
+    parent: {parent: a + b}
   model.features: [cartesian, polar]
   model.hidden: [[8], [32, 32, 32], [64, 64, 64], [128, 128, 128]]
 
