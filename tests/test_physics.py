@@ -208,11 +208,11 @@ def test_the_cut_flow_accounts_for_every_entry():
 
 
 def test_a_missing_input_is_a_flag():
-    signal = blob(1500, seed=1)
+    signal = blob(5000, seed=1)
     signal["y"][::2] = -999
     for number, model in enumerate([{}, {"hidden": [16]}]):
         workflow = {
-            "samples": {"signal": signal, "b": blob(1500, seed=2)},
+            "samples": {"signal": signal, "b": blob(5000, seed=2)},
             "inputs": ["x", "y"],
             "missing": [-999],
             "model": model,

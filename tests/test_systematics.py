@@ -187,7 +187,11 @@ def test_data_is_blind_until_asked_and_empty_bins_are_flagged():
 def test_a_scored_sample_is_background_only_if_its_label_says_so():
     workflow = analysis()
     for name, keys in {"other_signal": {}, "minor": {"label": "background"}}.items():
-        workflow["samples"][name] = {"files": write(f"{name}.root", events("signal")), "use": "predict", **keys}
+        workflow["samples"][name] = {
+            "files": write(f"{name}.root", events("signal")),
+            "use": "predict",
+            **keys,
+        }
     filled = templates(hepnn.train(workflow).path)
     assert list(filled.channels["one"].processes) == ["signal", "background", "minor"]
     assert "other_signal is left out" in filled.warnings[0]

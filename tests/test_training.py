@@ -222,7 +222,9 @@ def test_a_diverging_run_recovers():
 
 def test_a_schedule_that_the_clock_cut_short_replays(monkeypatch):
     monkeypatch.setattr("hepnn.jobs.fitting.affordable_steps", lambda *_: (600, 1e-3))
-    run = hepnn.train(squares(3000, model={"hidden": [8]}, train={"max_time": 1}, split={"folds": 2}), "timed")
+    run = hepnn.train(
+        squares(3000, model={"hidden": [8]}, train={"max_time": 1}, split={"folds": 2}), "timed"
+    )
     assert [fold["history"]["steps"] for fold in run.metrics["folds"]] == [301, 301]
     again = hepnn.train(run.path / "workflow.yaml", "again")
     assert again.metrics["folds"] == run.metrics["folds"]
@@ -242,6 +244,24 @@ def test_a_bag_gives_its_members_mean_and_spread():
     np.testing.assert_allclose(result["score_spread"], each.std(0, ddof=1), atol=1e-6)
     assert result["score_spread"][1] > 2 * result["score_spread"][0]  # far from any event
     assert "score_spread" in ntuple(run.path / "ntuples/signal/s.root").fields
+
+
+def test_a_bags_validation_loss_is_that_of_its_mean():
+    run = hepnn.train(
+        squares(
+            6000,
+            model={"hidden": [8], "ensemble": 4},
+            train={"steps": 200},
+            split={"test": 0.3, "validation": 0.4},
+        )
+    )
+    variance = 4 / 45 * 1e8  # of the square of a number that is uniform within ±100
+    assert run.metrics["validation"]["loss"] == pytest.approx(
+        run.metrics["test"]["mse"] / variance, rel=0.12
+    )
+    assert run.metrics["validation"]["loss"] < 0.8 * min(
+        run.metrics["folds"][0]["history"]["validation"]
+    )
 
 
 def test_a_bootstrap_has_poisson_weights(monkeypatch):

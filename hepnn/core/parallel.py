@@ -4,7 +4,7 @@ import os
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -37,15 +37,22 @@ class Workers:
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def map(
-        self, function: Callable[[Item], Result], items: Iterable[Item], eager: bool = False
-    ) -> Iterator[Result]:
-        """Like map. Unless `eager`, few items are in flight, so memory stays bounded."""
+    def finished(
+        self, function: Callable[[Item], Result], items: Iterable[Item]
+    ) -> Iterator[tuple[int, Result]]:
+        """For a few long tasks: each one's position and result, as it ends."""
+        with self.executor() as pool:
+            futures = {pool.submit(function, item): position for position, item in enumerate(items)}
+            for future in as_completed(futures):
+                yield futures[future], future.result()
+
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """Like map. Few items are in flight, so memory stays bounded."""
         pending: deque[Future[Result]] = deque()
         with self.executor() as pool:
             for item in items:
                 pending.append(pool.submit(function, item))
-                if not eager and len(pending) > self.count * (1 + self.remote):
+                if len(pending) > self.count * (1 + self.remote):
                     yield pending.popleft().result()
             while pending:
                 yield pending.popleft().result()

@@ -67,7 +67,9 @@ class Filling:
         joined = Chunk(
             chunk.source, chunk.start, chunk.stop, [*branches.names, *self.predictor.names], read
         )
-        selected, weight, fold = (_values(stored[name]) for name in (f"selected{suffix}", f"weight{suffix}", "fold"))
+        selected, weight, fold = (
+            _values(stored[name]) for name in (f"selected{suffix}", f"weight{suffix}", "fold")
+        )
         rows = plan.rows(chunk)
         same_fold = np.array_equal(
             self.predictor.description.folds.of(rows.per_event["key"], fold < 0), fold
@@ -123,7 +125,9 @@ class Filling:
     def left_out(self) -> dict[str, str]:
         """The samples that the fit's model lacks, and why."""
         workflow, reasons = self.workflow, {}
-        tested = {kind for sample, kind in self.origin.values() if workflow.samples[sample].use == "test"}
+        tested = {
+            kind for sample, kind in self.origin.values() if workflow.samples[sample].use == "test"
+        }
         for sample, kind in self.origin.values():
             own = workflow.samples[sample]
             if own.use == "train" and kind in tested:

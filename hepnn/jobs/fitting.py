@@ -11,17 +11,19 @@ import torch
 
 from hepnn.core.parallel import THREADS, Workers
 from hepnn.core.progress import SILENT, Progress
-from hepnn.datasets.dataset import Dataset
+from hepnn.datasets.dataset import VALIDATION_ROWS, Dataset
 from hepnn.datasets.splitting import Splits, split
 from hepnn.inference.predictor import Predictor
 from hepnn.jobs.description import chosen_model, describe, trained_layout
 from hepnn.jobs.examples import examples_of
-from hepnn.models.scorer import Scorer, bagged
+from hepnn.models.batches import apply
+from hepnn.models.scorer import Bag, Scorer, bagged
 from hepnn.store.checkpoints import Checkpoint, State
 from hepnn.store.model import SavedModel, output_count
 from hepnn.training.blueprint import Blueprint, draw_up
 from hepnn.training.boosting import boost
 from hepnn.training.loop import History, Trainer
+from hepnn.training.objective import Objective, rows_of
 from hepnn.training.pacing import affordable_steps
 from hepnn.training.ranks import ALONE, Ranks
 
@@ -34,6 +36,8 @@ class Trained:
     predictor: Predictor
     histories: list[History]
     """Of each fold's first network."""
+    validation: list[tuple[float, float]]
+    """Each fold's validation loss and its error; with `ensemble`, those of the whole bag."""
 
     @property
     def parameters(self) -> int:
@@ -90,6 +94,16 @@ class Job:
             self.checkpoint.save(asdict(history), result=state)
         return state, history
 
+    def validate(self, bag: Bag, splits: Splits) -> tuple[float, float]:
+        examples = examples_of(self.dataset, splits, self.fold, self.seed)
+        with _own_generator():
+            objective = Objective(self.blueprint, self.blueprint.build(0), examples)
+        rows, width = examples.validation[:VALIDATION_ROWS], self.blueprint.outputs
+        means = apply(bag, examples.resident.inputs, rows, 2 * width)[:, :width]
+        return objective.validation(
+            objective.as_outputs(means), rows_of(objective.targets(examples.resident), rows)
+        )
+
     def scorer(self, state: State) -> Scorer:
         with _own_generator():
             scorer = self.blueprint.build(0)
@@ -135,9 +149,11 @@ def fit(
         jobs = [replace(job, blueprint=blueprint) for job in jobs]
     progress.start("Training", blueprint.recipe.steps * len(jobs))
     if workers.remote:
-        for result in workers.map(Job.run, jobs, eager=True):
-            results.append(result)
+        done = {}
+        for position, result in workers.finished(Job.run, jobs):
+            done[position] = result
             progress.advance(blueprint.recipe.steps)
+        results = [done[position] for position in range(len(jobs))]
     else:
         results.append(jobs[0].run(splits, progress, ranks, seconds))
         blueprint = blueprint.squeezed(results[0][1].steps) if seconds else blueprint
@@ -147,7 +163,14 @@ def fit(
     each = [job.scorer(state) for job, (state, _) in zip(jobs, results, strict=True)]
     scorers = [bagged(each[fold * members : (fold + 1) * members]) for fold in range(folds)]
     model = SavedModel(describe(dataset, splits, blueprint), scorers)
-    return Trained(blueprint, Predictor(model), [history for _, history in results[::members]])
+    histories = [history for _, history in results[::members]]
+    validation = [
+        job.validate(bag, splits)
+        if isinstance(bag, Bag)
+        else (own.validation[own.best], own.validation_error)
+        for job, bag, own in zip(jobs[::members], scorers, histories, strict=True)
+    ]
+    return Trained(blueprint, Predictor(model), histories, validation)
 
 
 def _paced(

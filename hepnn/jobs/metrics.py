@@ -36,8 +36,7 @@ def stored_curve(metrics: Metrics) -> Roc:
 
 def validation_loss(trained: Trained) -> Estimate:
     """The folds' validation events overlap, so their errors are averaged."""
-    kept = [(h.validation[h.best], h.validation_error) for h in trained.histories]
-    return Estimate(*map(float, np.mean(kept, axis=0)))
+    return Estimate(*map(float, np.mean(trained.validation, axis=0)))
 
 
 def measure(outcome: Outcome) -> Metrics:

@@ -55,6 +55,15 @@ class Objective:
         shifted = torch.from_numpy(values - self.centre).div_(torch.from_numpy(self.scale))
         return shifted.to(self.device, torch.float32)
 
+    def as_outputs(self, scores: Array) -> Tensor:
+        """What a network would give for a scorer to give these."""
+        if self.task == "regress":
+            return self._standardised(scores)
+        values = torch.from_numpy(scores).to(self.device)
+        if self.task == "reconstruct":
+            return values
+        return values.logit(1e-7) if values.shape[1] == 1 else values.clamp(min=1e-30).log()
+
     def targets(self, pool: Pool) -> Targets:
         """For all of the pool's rows."""
         values = pool.values
