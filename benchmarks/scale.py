@@ -117,7 +117,7 @@ def kills(folder):
             command, stdout=subprocess.PIPE, env=os.environ | {"HEPNN_CACHE": str(folder / "cache")}
         ) as process:
             process.stdout.readline()
-            time.sleep(draw.uniform(0, 0.15 * timing["total"]))
+            time.sleep(draw.uniform(0, 0.075 * timing["total"]))
             process.kill()
         if process.returncode == 0:
             break

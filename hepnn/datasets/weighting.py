@@ -1,6 +1,6 @@
 """The weights that training uses. Yields and figures never do."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,22 +10,28 @@ from hepnn.core.errors import TrainingError, WorkflowError
 from hepnn.datasets.table import Table
 from hepnn.workflow.schema import Workflow
 
+PLANING_BINS = 20
+
 
 class Weighting:
     """Fitted to one network's training rows; then it applies to any rows. Over those, every class
     has the same total and the mean is 1."""
 
-    def __init__(self, workflow: Workflow, table: Table, rows: Array) -> None:
+    def __init__(self, workflow: Workflow, table: Table, rows: Array, planed: bool = False) -> None:
+        """If `planed`, the classes also get one spectrum in what `decorrelate` names."""
         settings = workflow.train
         self.negative = settings.negative_weights
         self.classes = max(len(workflow.labels), 1)
         self.factors = np.ones((len(workflow.samples), self.classes + 1))  # the last is label -1
-        self.spectrum: _Spectrum | None = None
+        self.spectra: list[_Spectrum] = []
         self.factors[:, :-1] = _shares(workflow, self._totals(table, rows))
-        if settings.reweight:
-            self.spectrum = _Spectrum.fit(
-                table, self._unbalanced(table), settings.reweight.values(), rows
-            )
+        wanted: dict[str, Sequence[int | list[float]]] = {
+            "balanced": list(settings.reweight.values()),
+            "decorrelated": [PLANING_BINS] * len(settings.decorrelate) * planed,
+        }
+        for name, bins in wanted.items():
+            if bins:
+                self.spectra.append(_Spectrum.fit(name, table, self._unbalanced(table), bins, rows))
         totals = self._totals(table, rows).sum(0)
         count = table.stands_for[rows].sum() / np.count_nonzero(totals)
         self.factors[:, :-1] *= np.divide(count, totals, np.ones_like(totals), where=totals > 0)
@@ -37,7 +43,9 @@ class Weighting:
         weight = table.weight * self.factors[table.sample, table.label]
         if self.negative != "signed":
             weight = np.abs(weight) if self.negative == "absolute" else np.maximum(weight, 0)
-        return np.asarray(weight * self.spectrum.factor(table) if self.spectrum else weight)
+        for spectrum in self.spectra:
+            weight = weight * spectrum.factor(table)
+        return np.asarray(weight)
 
     def _totals(self, table: Table, rows: Array) -> Array:
         """[sample, class]."""
@@ -80,41 +88,45 @@ class _Spectrum:
     """Gives all classes one joint spectrum: in each cell that of the class that is rarest there,
     so that no event's weight has to grow."""
 
+    name: str
     edges: list[Array]
     cells: Array
     factors: Array
 
     @classmethod
     def fit(
-        cls, table: Table, weight: Array, bins: Iterable[int | list[float]], rows: Array
+        cls, name: str, table: Table, weight: Array, bins: Iterable[int | list[float]], rows: Array
     ) -> "_Spectrum":
         edges = [
             np.quantile(column, np.linspace(0, 1, wanted + 1)[1:-1], method="lower")
             if isinstance(wanted, int)
             else np.sort(wanted)
-            for column, wanted in zip(_known(table)[rows].T, bins, strict=True)
+            for column, wanted in zip(_known(table, name)[rows].T, bins, strict=True)
         ]
-        cells, which = np.unique(_cells(table, edges)[rows], return_inverse=True)
+        cells, which = np.unique(_cells(table, name, edges)[rows], return_inverse=True)
         totals = np.zeros((table.label.max() + 1, len(cells)))
         np.add.at(totals, (table.label[rows], which), weight[rows])
         shares = totals / totals.sum(axis=1, keepdims=True)
         common = shares.min(axis=0).clip(min=0)
         if not common.any():
-            raise TrainingError("the classes' spectra don't overlap", key=("train", "reweight"))
-        return cls(edges, cells, np.divide(common, shares, np.zeros_like(shares), where=shares > 0))
+            key = ("train", "reweight" if name == "balanced" else "decorrelate")
+            raise TrainingError("the classes' spectra don't overlap", key=key)
+        return cls(
+            name, edges, cells, np.divide(common, shares, np.zeros_like(shares), where=shares > 0)
+        )
 
     def factor(self, table: Table) -> Array:
-        cells = _cells(table, self.edges)
+        cells = _cells(table, self.name, self.edges)
         place = np.searchsorted(self.cells, cells).clip(max=len(self.cells) - 1)
         return np.asarray(self.factors[table.label, place] * (self.cells[place] == cells))
 
 
-def _known(table: Table) -> Array:
-    return np.nan_to_num(table.values["balanced"], nan=-np.inf)
+def _known(table: Table, name: str) -> Array:
+    return np.nan_to_num(table.values[name], nan=-np.inf)
 
 
-def _cells(table: Table, edges: list[Array]) -> Array:
+def _cells(table: Table, name: str, edges: list[Array]) -> Array:
     cells = np.zeros(len(table), np.uint64)
-    for column, own in zip(_known(table).T, edges, strict=True):
+    for column, own in zip(_known(table, name).T, edges, strict=True):
         cells = cells * np.uint64(len(own) + 1) + np.digitize(column, own).astype(np.uint64)
     return cells

@@ -14,10 +14,13 @@ from hepnn.training.examples import Examples, Pool
 _POISSON = np.cumsum(np.exp(-1) / np.cumprod([1, *range(1, 12)]))
 
 
-def examples_of(dataset: Dataset, splits: Splits, fold: int, seed: int) -> Examples:
+def examples_of(
+    dataset: Dataset, splits: Splits, fold: int, seed: int, planed: bool = False
+) -> Examples:
     workflow, table, trained = dataset.workflow, dataset.table, dataset.with_use("train")
     training, validation = splits.parts[fold]
-    weighting = Weighting(workflow, table, training)
+    weighting = Weighting(workflow, table, training, planed)
+    natural = Weighting(workflow, table, training) if planed else weighting
 
     def pool(part: Table, rows: Array) -> Pool:
         values = {"weight": weighting(part), "truth": part.values.get("targets", part.label)}
@@ -26,8 +29,8 @@ def examples_of(dataset: Dataset, splits: Splits, fold: int, seed: int) -> Examp
             values["weight"][rows] *= np.searchsorted(_POISSON, draws)
         if workflow.train.teacher:
             values["teacher"] = np.ascontiguousarray(part.values["teacher"][:, fold])
-        if workflow.train.decorrelate:
-            values["decorrelated"] = part.values["decorrelated"]
+        if planed:
+            values |= {"decorrelated": part.values["decorrelated"], "natural": natural(part)}
         return Pool(part.inputs, values, rows)
 
     def stream(epoch: int, number: int) -> Pool:

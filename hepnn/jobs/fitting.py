@@ -22,6 +22,7 @@ from hepnn.store.checkpoints import Checkpoint, State
 from hepnn.store.model import SavedModel, output_count
 from hepnn.training.blueprint import Blueprint, draw_up
 from hepnn.training.boosting import boost
+from hepnn.training.examples import Examples
 from hepnn.training.loop import History, Trainer
 from hepnn.training.objective import Objective, rows_of
 from hepnn.training.pacing import affordable_steps
@@ -65,8 +66,12 @@ class Job:
         entropy = [self.blueprint.settings.seed, self.fold, self.member]
         return int(np.random.SeedSequence(entropy).generate_state(1)[0])
 
+    def examples(self, splits: Splits) -> Examples:
+        planed = bool(self.blueprint.settings.decorrelate)
+        return examples_of(self.dataset, splits, self.fold, self.seed, planed)
+
     def trainer(self, splits: Splits, ranks: Ranks) -> Trainer:
-        examples = examples_of(self.dataset, splits, self.fold, self.seed)
+        examples = self.examples(splits)
         return Trainer(self.blueprint, examples, self.seed, ranks)
 
     def run(
@@ -83,7 +88,7 @@ class Job:
         splits = splits or split(self.dataset)
         with _own_generator():
             if self.blueprint.model["type"] == "bdt":
-                examples = examples_of(self.dataset, splits, self.fold, self.seed)
+                examples = self.examples(splits)
                 scorer, history = boost(self.blueprint, examples, self.seed)
                 progress.advance(self.blueprint.recipe.steps)
             else:
@@ -95,7 +100,7 @@ class Job:
         return state, history
 
     def validate(self, bag: Bag, splits: Splits) -> tuple[float, float]:
-        examples = examples_of(self.dataset, splits, self.fold, self.seed)
+        examples = self.examples(splits)
         with _own_generator():
             objective = Objective(self.blueprint, self.blueprint.build(0), examples)
         rows, width = examples.validation[:VALIDATION_ROWS], self.blueprint.outputs

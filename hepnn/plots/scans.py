@@ -21,7 +21,7 @@ def loss_against_size(
         x = [parameters for parameters, _ in ordered]
         low, middle, high = np.array([np.quantile(own, (0, 0.5, 1)) for _, own in ordered]).T
         marker = "os^Dv"[number // 6 % 5]
-        label = verbatim(name, 26) if len(families) > 1 else "Median"
+        label = verbatim(name, 30) if len(families) > 1 else "Median"
         axes.plot(x, middle, marker=marker, color=colour, label=label)
         axes.fill_between(x, low, high, color=colour, alpha=0.2, linewidth=0)
         for parameters, own in ordered:

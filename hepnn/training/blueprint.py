@@ -125,8 +125,11 @@ def _recipe(suited: Recipe, settings: Train, rows: int) -> Recipe:
     elif name in _RATES:  # the same shrinkage per step as with Adam
         decay = suited.weight_decay * suited.learning_rate / 3 / _RATES[name]
         own = {"learning_rate": _RATES[name], "weight_decay": decay}
-    if settings.decorrelate:  # a correlation needs many events at once
-        own = {"batch_size": min(max(suited.batch_size, 512), max(rows // 12, 8))} | own
+    if settings.decorrelate:
+        # A correlation needs many events at once. Its gradient is still so noisy that a strong
+        # weight decay would win, and leave a constant.
+        size = min(max(suited.batch_size, 512), max(rows // 12, 8))
+        own = {"batch_size": size, "weight_decay": min(suited.weight_decay, 0.25)} | own
     recipe = replace(suited, **own | given)
     if settings.epochs:
         return replace(recipe, steps=settings.epochs * math.ceil(rows / recipe.batch_size))

@@ -15,8 +15,8 @@ class Pool:
 
     inputs: Inputs
     values: dict[str, Array]
-    """`weight`; `truth` (labels, or a matrix of targets); and perhaps `teacher` and
-    `decorrelated`. They are indexed like the inputs."""
+    """`weight`; `truth` (labels, or a matrix of targets); and perhaps `teacher`, or
+    `decorrelated` with `natural`: the weights before planing. They are indexed like the inputs."""
     rows: Array
 
 

@@ -28,6 +28,7 @@ from hepnn.training.schedule import Batches, Timetable
 CALIBRATION_ROWS = 20_000
 REVIVAL_ROWS = 8000
 RECOVERIES, SETBACK = 4, 0.2
+SETTLED = 0.8  # a decorrelated network is kept only from this share of the steps on
 EXPLODED = 1e4  # losses are standardised, so an untrained network's is about 1
 
 
@@ -147,7 +148,9 @@ class Trainer:
         if self.ranks.size > 1:  # no rank is left without a row
             batches = [rows[self.ranks.rank % len(rows) :: self.ranks.size] for rows in batches]
         losses, setback = [], SETBACK**self.history.recoveries
+        self.objective.reach(self.table.position(start) / self.table.planned)
         for number, loss in enumerate(self.gradients.over(deck, batches), start):
+            self.objective.reach(self.table.position(number + 1) / self.table.planned)
             if self.ranks.size > 1:
                 self.ranks.average([loss, *(x.grad for x in self.live if x.grad is not None)])
             factor = rate_factor(
@@ -197,6 +200,10 @@ class Trainer:
         better = (
             not place.best_step
             or not len(self.validation)
+            or (
+                self.settings.decorrelate
+                and self.table.position(place.best_step) < SETTLED * self.table.planned
+            )
             or loss <= history.validation[history.best]
         )
         if place.summed_steps and better and not (len(self.validation) and math.isnan(loss)):

@@ -20,6 +20,8 @@ class Objective:
 
     def __init__(self, blueprint: Blueprint, scorer: Scorer, examples: Examples) -> None:
         self.task, self.settings = blueprint.task, blueprint.settings
+        self.pressure = 0.0
+        """The share of the decorrelation's strength that training applies at present."""
         self.device = torch.device(self.settings.device)
         values, rows = examples.resident.values, examples.resident.rows
         self.loss: losses.Loss = losses.reconstruction(examples.signed)
@@ -55,6 +57,11 @@ class Objective:
         shifted = torch.from_numpy(values - self.centre).div_(torch.from_numpy(self.scale))
         return shifted.to(self.device, torch.float32)
 
+    def reach(self, done: float) -> None:
+        """The penalty grows over the first half. At full strength from the start, a constant
+        output would be the nearest minimum."""
+        self.pressure = min(max((done - 0.05) / 0.45, 0), 1) ** 2
+
     def as_outputs(self, scores: Array) -> Tensor:
         """What a network would give for a scorer to give these."""
         if self.task == "regress":
@@ -79,6 +86,7 @@ class Objective:
         if self.settings.decorrelate:  # as ranks, so that a long tail doesn't outweigh the bulk
             columns = np.nan_to_num(values["decorrelated"], nan=-1e30).T
             ranks = [np.searchsorted(q, x) for q, x in zip(self.quantiles, columns, strict=True)]
+            targets["natural"] = torch.from_numpy(values["natural"])
             targets["decorrelated"] = torch.from_numpy(np.stack(ranks, 1) / 100).float()
         return {name: x.to(self.device) for name, x in targets.items()}
 
@@ -92,11 +100,13 @@ class Objective:
                 teacher.truth * loss
                 + (1 - teacher.truth) * (taught * targets["weight"].abs()).mean()
             )
-        return loss + self._correlation(outputs, targets) if self.settings.decorrelate else loss
+        if self.settings.decorrelate and self.pressure:
+            loss = loss + self.pressure * self._correlation(outputs, targets)
+        return loss
 
     def _correlation(self, outputs: Tensor, targets: Targets) -> Tensor:
         rows = (targets["truth"] > 0).nonzero()[:CORRELATED_ROWS, 0]
-        score, weight = outputs.mean(0)[rows, 0].sigmoid(), targets["weight"][rows]
+        score, weight = outputs.mean(0)[rows, 0].sigmoid(), targets["natural"][rows]
         total = outputs.new_zeros(())
         strengths = self.settings.decorrelate.values()
         for other, strength in zip(targets["decorrelated"][rows].T, strengths, strict=True):

@@ -58,7 +58,7 @@ def _with_bins(given: Any) -> Any:
 def _with_strength(given: Any) -> Any:
     if isinstance(given, dict):
         return given
-    return dict.fromkeys(map(str, given if isinstance(given, list) else [given]), 10)
+    return dict.fromkeys(map(str, given if isinstance(given, list) else [given]), 40)
 
 
 Bins = Annotated[int, Field(ge=2, le=1000)] | Annotated[list[float], Field(min_length=2)]
@@ -206,7 +206,7 @@ class Train(Section):
     """Expressions whose joint spectrum is made the same in all classes, for training only: a list,
     or `{expression: bins}` with a number of equally filled bins (default 20) or their edges."""
     decorrelate: Annotated[dict[Formula, NonNegativeFloat], BeforeValidator(_with_strength)] = {}
-    """An expression, or `{expression: strength}` (default 10): penalises the background's distance
+    """An expression, or `{expression: strength}` (default 40): penalises the background's distance
     correlation between the score and it."""
     pretrain: Pretrain | None = None
     """Unsupervised pre-training."""

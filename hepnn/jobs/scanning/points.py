@@ -118,5 +118,6 @@ def family_name(members: list[Point]) -> str:
             parts.append(names[0])
         elif axis == "variant":
             words = zip(*(name.replace(",", " ").split() for name in names), strict=False)
-            parts.append(" ".join(same[0] for same in takewhile(lambda w: len(set(w)) == 1, words)))
+            common = [same[0] for same in takewhile(lambda each: len(set(each)) == 1, words)]
+            parts.append(" ".join(common) or " or ".join(names))
     return ", ".join(filter(None, parts)) or "all sizes"
