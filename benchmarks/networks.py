@@ -5,6 +5,7 @@ The plain loop slices padded tensors, in float32, with fused AdamW and the same 
 
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import nanoaod
@@ -18,6 +19,7 @@ from hepnn.datasets.splitting import split
 from hepnn.datasets.survey import survey
 from hepnn.jobs.fitting import Job, blueprint_of
 from hepnn.models.batches import apply, tensors
+from hepnn.training.optimisers import Optimiser
 from hepnn.training.ranks import ALONE
 from hepnn.workflow.loading import load_workflow
 
@@ -67,7 +69,10 @@ def compare(name, trainer):
     def plain_scoring():
         return [network({key: x[rows] for key, x in padded.items()}) for rows in np.split(some, 8)]
 
-    training = rate(own_steps, 8 * size), rate(plain_step, size)
+    plain, default = rate(plain_step, size), trainer.optimiser
+    trainer.optimiser = Optimiser(trainer.gradients.tunables, replace(trainer.recipe, optimizer="adam", learning_rate=1e-3))
+    with_adam, trainer.optimiser = (rate(own_steps, 8 * size), plain), default
+    training = rate(own_steps, 8 * size), plain
     scoring = [
         len(some) / 1000 / seconds(work, 3)
         for work in (lambda: apply(network, pool.inputs, pool.rows[some], 1), plain_scoring)
@@ -79,7 +84,7 @@ def compare(name, trainer):
         spent.values()
     )
     cells = [
-        f"{ours:.3g} / {plain:.3g} ({ours / plain:.1f}×)" for ours, plain in (training, scoring)
+        f"{ours:.3g} / {plain:.3g} ({ours / plain:.1f}×)" for ours, plain in (with_adam, training, scoring)
     ]
     row(name, *cells, f"{share:.0%}")
 
@@ -88,7 +93,7 @@ with tempfile.TemporaryDirectory() as folder:
     heading(
         "Thousand events per second, hepnn / plain loop",
         "Network",
-        "Training",
+        "Training, Adam", "Training, Muon",
         "Scoring",
         "Products' share of a training step",
     )

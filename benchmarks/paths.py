@@ -176,7 +176,7 @@ def formats(folder):
             copies.write(event)
     report("HepMC", 500, hepmc, lambda: walk(pyhepmc.open(hepmc)), **final)
     for count in SIZES[:2]:
-        table = uproot.open(nanoaod.written(folder, count))["Events"].arrays(uproot_loop.BRANCHES)
+        table = uproot.open(nanoaod.written(folder, count))["Events"].arrays(filter_name=["Muon_*", "Jet_*", "MET_pt"])
         ak.to_parquet(
             table,
             parquet := folder / "events.parquet",
@@ -187,7 +187,7 @@ def formats(folder):
             "Parquet",
             count,
             parquet,
-            partial(pyarrow.parquet.read_table, parquet),
+            partial(pyarrow.parquet.read_table, parquet, columns=uproot_loop.BRANCHES),
             **nanoaod.KEYS,
             fields=nanoaod.FEATURES,
         )
@@ -242,10 +242,10 @@ def tmva(folder):
         "train",
         workflow,
         "-o",
-        folder / "higgs",
+        folder / "ours",
         env=os.environ | {"HEPNN_CACHE": str(folder)},
     )
-    result = stored_metrics(folder / "higgs")
+    result = stored_metrics(folder / "ours")
     row(
         "hepnn, defaults",
         f"{result['test']['auc']:.3f} ± {result['test']['auc_error']:.3f}",

@@ -32,7 +32,7 @@ class LheReader(GeneratorFile):
                 for p in event.particles
             ]
             yield {
-                "particles": np.array(particles, PARTICLE),
+                "particles": particles,
                 "weight": info.weight,
                 "weights": list(event.weights.values()),
                 "process_id": info.pid,

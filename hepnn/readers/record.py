@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cache
+from itertools import chain
 from typing import Any
 
 import awkward as ak
@@ -34,8 +35,14 @@ def collection(fields: Mapping[str, Array], counts: Array) -> Any:
 
 
 def generator_branches(events: list[dict[str, Any]]) -> dict[str, Any]:
-    flat = np.concatenate([np.zeros(0, PARTICLE), *(event["particles"] for event in events)])
-    counts = np.array([len(event["particles"]) for event in events], int)
+    each = [event["particles"] for event in events]
+    if each and isinstance(each[0], np.ndarray):
+        flat = np.concatenate(each)
+    else:
+        flat = np.fromiter(chain.from_iterable(each), PARTICLE)
     fields = {name: np.ascontiguousarray(flat[name]) for name in PARTICLE.names or ()}
-    names = [name for name in (events[0] if events else ["weight"]) if name != "particles"]
-    return {"particles": collection(fields, counts)} | {n: [e[n] for e in events] for n in names}
+    branches = {"particles": collection(fields, np.fromiter(map(len, each), int))}
+    for name in [name for name in (events[0] if events else ["weight"]) if name != "particles"]:
+        values = [event[name] for event in events]
+        branches[name] = np.array(values) if values and np.isscalar(values[0]) else values
+    return branches
