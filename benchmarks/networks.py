@@ -70,7 +70,9 @@ def compare(name, trainer):
         return [network({key: x[rows] for key, x in padded.items()}) for rows in np.split(some, 8)]
 
     plain, default = rate(plain_step, size), trainer.optimiser
-    trainer.optimiser = Optimiser(trainer.gradients.tunables, replace(trainer.recipe, optimizer="adam", learning_rate=1e-3))
+    trainer.optimiser = Optimiser(
+        trainer.gradients.tunables, replace(trainer.recipe, optimizer="adam", learning_rate=1e-3)
+    )
     with_adam, trainer.optimiser = (rate(own_steps, 8 * size), plain), default
     training = rate(own_steps, 8 * size), plain
     scoring = [
@@ -84,7 +86,8 @@ def compare(name, trainer):
         spent.values()
     )
     cells = [
-        f"{ours:.3g} / {plain:.3g} ({ours / plain:.1f}×)" for ours, plain in (with_adam, training, scoring)
+        f"{ours:.3g} / {plain:.3g} ({ours / plain:.1f}×)"
+        for ours, plain in (with_adam, training, scoring)
     ]
     row(name, *cells, f"{share:.0%}")
 
@@ -93,7 +96,8 @@ with tempfile.TemporaryDirectory() as folder:
     heading(
         "Thousand events per second, hepnn / plain loop",
         "Network",
-        "Training, Adam", "Training, Muon",
+        "Training, Adam",
+        "Training, Muon",
         "Scoring",
         "Products' share of a training step",
     )

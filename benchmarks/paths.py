@@ -176,7 +176,9 @@ def formats(folder):
             copies.write(event)
     report("HepMC", 500, hepmc, lambda: walk(pyhepmc.open(hepmc)), **final)
     for count in SIZES[:2]:
-        table = uproot.open(nanoaod.written(folder, count))["Events"].arrays(filter_name=["Muon_*", "Jet_*", "MET_pt"])
+        table = uproot.open(nanoaod.written(folder, count))["Events"].arrays(
+            filter_name=["Muon_*", "Jet_*", "MET_pt"]
+        )
         ak.to_parquet(
             table,
             parquet := folder / "events.parquet",

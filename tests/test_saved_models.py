@@ -1,6 +1,6 @@
 """Models saved by released versions open, and score the same.
 
-`PYTHONPATH=tests python tests/test_saved_models.py` saves those of a new format; older ones stay.
+`PYTHONPATH=tests python tests/test_saved_models.py` saves those that are missing.
 """
 
 import json
@@ -25,6 +25,9 @@ MODELS = {
     "crowded": {"type": "interaction", "nodes": 4, "depth": 1, **SMALL},
     "lstm": {"type": "lstm", "nodes": 4, "bidirectional": True, **SMALL},
     "cnn": {"type": "cnn", "filters": [4], "pixels": 8, **SMALL},
+    "autoencoder": {"type": "autoencoder", "latent": 2, "write_latent": True, **SMALL},
+    "bdt": {"type": "bdt", "trees": 8, "depth": 3},
+    "bag": {"type": "dnn", "ensemble": 2, "activation": "prelu", "features": "polar", **SMALL},
 }
 
 
@@ -35,7 +38,8 @@ def test_a_saved_model_scores_as_it_did(folder):
     recorded = json.loads((folder / "recorded.json").read_text())
     result = hepnn.load(folder).predict(recorded["events"])
     assert result["fold"].tolist() == recorded["fold"]
-    np.testing.assert_allclose(result["score"], recorded["score"], atol=1e-5)
+    for name in recorded.keys() - {"events"}:
+        np.testing.assert_allclose(result[name], recorded[name], atol=1e-5)
 
 
 def test_the_current_format_is_recorded():
@@ -44,6 +48,8 @@ def test_the_current_format_is_recorded():
 
 if __name__ == "__main__":
     for name, model in MODELS.items():
+        if (SAVED / f"format{FORMAT}" / name).exists():
+            continue
         mean = 28 if name == "crowded" else 2
         tables = [jets(400, scale, seed, mean) for seed, scale in enumerate((80, 40))]
         if name == "plain":  # its folds come from the inputs' branches
@@ -53,7 +59,7 @@ if __name__ == "__main__":
             "particles": {"jets": {"from": "Jet", "attributes": ["btag"], "max": mean + 1}},
             "inputs": ["jets", "rho"],
             "model": model,
-            "train": {"steps": 60},
+            "train": {} if name == "bdt" else {"steps": 60},
             "split": {"folds": 2},
         }
         with tempfile.TemporaryDirectory() as scratch:

@@ -1,4 +1,7 @@
 import json
+import subprocess
+import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -162,6 +165,26 @@ def test_a_scan_resumes(monkeypatch):
         t["loss"] for t in alone["points"][0]["trials"]
     ]
     assert not list(Path().glob(".*checkpoints"))
+
+
+def test_a_killed_scan_leaves_no_worker():
+    psutil = pytest.importorskip("psutil")
+    Path("w.yaml").write_text(
+        json.dumps(
+            two_blobs(
+                scan={"trials": 2}, train={"steps": 10**6, "checkpoint": 0, "patience": 10**6}
+            )
+        )
+    )
+    with subprocess.Popen(
+        [sys.executable, "-m", "hepnn", "scan", "w.yaml"], stdout=subprocess.DEVNULL
+    ) as process:
+        while process.poll() is None and not list(Path("runs").glob(".*/*/*/*.safetensors")):
+            time.sleep(0.05)
+        workers = psutil.Process(process.pid).children()
+        process.kill()
+    alive = psutil.wait_procs(workers, timeout=8)[1]
+    assert [worker for worker in alive if worker.status() != psutil.STATUS_ZOMBIE] == []
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,8 @@
 """Ordered work on threads, on local processes or on a Dask cluster."""
 
 import os
+import threading
+import time
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -62,6 +64,17 @@ THREADS = Workers()
 in_order = THREADS.map
 
 
+def _die_with(parent: int) -> None:
+    """A worker whose parent was killed would otherwise wait for ever."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
 class Processes(Workers):
     """Processes that share this machine's cores. Unlike multiprocessing's, loky's don't run the
     caller's script again."""
@@ -83,7 +96,9 @@ class Processes(Workers):
         threads = dict.fromkeys(names, str(cores() // self.count))
         # glibc would hand each large array back to the system, and fault the next one in again.
         keep = {"MALLOC_MMAP_THRESHOLD_": str(1 << 25), "MALLOC_TRIM_THRESHOLD_": str(1 << 28)}
-        pool = ProcessPoolExecutor(self.count, env=threads | keep)
+        pool = ProcessPoolExecutor(
+            self.count, initializer=_die_with, initargs=(os.getpid(),), env=threads | keep
+        )
         try:
             yield pool
         except BrokenExecutor:

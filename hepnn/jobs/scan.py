@@ -142,7 +142,7 @@ def _train(queue: list[Trial], workers: Workers, progress: Progress) -> None:
     progress.start(f"Training {len(queue)} trials", len(queue))
     progress.advance(len(queue) - len(pending))
     on_cpu = all(choose_device(t.dataset.workflow.train.device).type == "cpu" for t in pending)
-    if not workers.remote and on_cpu and (processes := Processes(len(pending))).count > 1:
+    if not workers.remote and on_cpu and (processes := Processes(len(queue))).count > 1:
         workers = processes
     for _ in workers.finished(Trial.run, pending) if workers.remote else map(Trial.run, pending):
         progress.advance(1)

@@ -4,10 +4,7 @@ import warnings
 from collections.abc import Iterator
 from typing import IO, Any
 
-import numpy as np
-
 from hepnn.core.errors import InputError, import_extra
-from hepnn.readers.record import PARTICLE
 from hepnn.readers.streams import GeneratorFile
 
 
