@@ -217,3 +217,18 @@ def test_hdf5_records_with_a_valid_flag():
     with h5py.File("t.h5", "w") as file:
         file["tracks"] = np.array([[(5, 0, 0, True), (7, 0, 0, False)]], kind)
     assert value("tracks.pt", "t.h5") == [[5]]
+
+
+@pytest.mark.parametrize("chunk", [3, 40, 100, 1000])
+def test_rntuple_chunks_inside_and_across_clusters(monkeypatch, chunk):
+    monkeypatch.setattr("hepnn.readers.base.CHUNK_ENTRIES", chunk)
+    events = ak.Array(jets(150, mean=2))
+    events["nested"], events["flag"] = events.Jet_pt[:, :, None].tolist(), events.rho > 20
+    with uproot.recreate("clusters.root") as file:
+        ntuple = file.mkrntuple("Events", events[:50])
+        ntuple.extend(events[50:70])
+        ntuple.extend(events[70:])
+    found = hepnn.read("clusters.root")
+    assert {n: found[n].tolist() for n in events.fields} == {
+        n: events[n].tolist() for n in events.fields
+    }

@@ -319,3 +319,15 @@ def test_example_workflows(data, name, files):
         REPOSITORY / f"workflows/{name}.yaml", overrides=[*overrides, "train.steps=5"]
     )
     assert run.metrics["test"]["events"] > 30
+
+
+@pytest.mark.parametrize("name", ["nanoaod_dy_rntuple", "dimuon_rntuple"])
+def test_rntuple_columns_read_directly_are_uproots_fields(data, name):
+    path = data / f"formats/{name}.root"
+    ntuple = uproot.open(path)["Events"]
+    fields = [field for field in ntuple.field_names if re.match("n?(Muon|Jet|MET|event)", field)]
+    fields = [field for field in fields if not ntuple[field].array().fields][:60]
+    assert len(fields) >= 5
+    found = hepnn.read(path, keep=fields)
+    for field in fields:
+        assert ak.array_equal(found[field], ntuple[field].array(), equal_nan=True), field

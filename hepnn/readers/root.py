@@ -14,6 +14,7 @@ from hepnn.core.conversion import leaf_paths, to_column
 from hepnn.core.errors import InputError, suggestion
 from hepnn.readers.base import Reader, Source, only_one, ranges, reading
 from hepnn.readers.local_file import LocalFile
+from hepnn.readers.rntuple import Fields
 
 _TREES = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple")
 _METADATA = re.compile(
@@ -43,9 +44,12 @@ class RootReader(Reader):
             self.tree = only_one(wanted, self.trees if wanted else events or self.trees, "tree")
             self.events = self.file[source.tree or self.tree]
             self.entries = int(self.events.num_entries)
-            is_ttree = isinstance(self.events, uproot.TTree)
-            self.leaves = (_branches if is_ttree else _fields)(self.events)
-            self.edges = (_clusters if is_ttree else _rntuple_clusters)(self.events)
+            if isinstance(self.events, uproot.TTree):
+                self.leaves, self.edges = _branches(self.events), _clusters(self.events)
+            else:
+                self.fields = Fields(self.events)
+                self.leaves = {name: (name, ()) for name in self.fields.names()}
+                self.edges = self.fields.edges
 
     def version(self) -> str | None:
         remote = "://" in self.source.path
@@ -64,6 +68,8 @@ class RootReader(Reader):
         branch, path = self.leaves[name]
         with reading(self.source, f"the branch '{name}'"):
             if isinstance(branch, str):
+                if (column := self.fields.plain(branch, start, stop, objects)) is not None:
+                    return column
                 branch = self.events[branch]
             elif not path and isinstance(branch.interpretation, uproot.AsDtype):
                 return to_column(branch.array(entry_start=start, entry_stop=stop, library="np"))
@@ -126,27 +132,7 @@ def _members(branch: Any) -> list[tuple[str, ...]]:
     return [()]
 
 
-def _fields(ntuple: Any) -> dict[str, Leaf]:
-    # From the records, because keys() takes seconds on the thousands of fields of a NanoAOD.
-    records = ntuple.field_records
-    paths: list[tuple[str, ...]] = []
-    for number, record in enumerate(records):
-        parent = () if record.parent_field_id == number else paths[record.parent_field_id]
-        anonymous = parent and re.fullmatch(r"_0|:_\d+", record.field_name)
-        paths.append(parent if anonymous else (*parent, record.field_name))
-    inner = {path[:-1] for path in paths}
-    return {
-        ".".join(path): (".".join(path), ())
-        for path in paths
-        if path not in inner and not path[0].startswith("_collection")
-    }
-
-
 def _clusters(tree: Any) -> list[int]:
     """Entries at which reading can start without decompressing a basket twice."""
     branch = next((b for b in tree.itervalues(recursive=True) if not b.branches), None)
     return [] if branch is None else list(branch.entry_offsets)
-
-
-def _rntuple_clusters(ntuple: Any) -> list[int]:
-    return [cluster.num_first_entry for cluster in ntuple.cluster_summaries]
