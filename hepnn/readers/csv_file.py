@@ -98,6 +98,8 @@ class CsvReader(Reader):
         position, *others = self.names.matching(name)
         if others:
             raise InputError(f"several columns are called '{name}'", file=str(self.source))
+        if (decimals := self._decimals(rows.column(position), position)) is not None:
+            return decimals
         cells = compute.utf8_trim_whitespace(rows.column(position))
         if position in self.layout.text:
             text = np.array(cells.to_pylist(), str)
@@ -111,6 +113,17 @@ class CsvReader(Reader):
             f"a number with a decimal {mark} and no thousands separator",
             file=str(self.source),
         )
+
+    def _decimals(self, cells: Any, position: int) -> Numbers | None:
+        """The usual column, of clean numbers with fractions, needs no tidying."""
+        if self.layout.decimal_comma or position in self.layout.text:
+            return None
+        try:
+            first = np.asarray(cells[:20].cast(self.arrow.float64()))
+            fractions = (np.floor(first) < first).any()
+            return Numbers(np.asarray(cells.cast(self.arrow.float64()))) if fractions else None
+        except self.arrow.ArrowInvalid:
+            return None
 
     def _numbers(self, cells: Any) -> Numbers | None:
         compute, arrow = self.compute, self.arrow

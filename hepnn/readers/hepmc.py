@@ -31,7 +31,7 @@ class HepMCReader(GeneratorFile):
                 unit = MeV / GeV if data.momentum_unit == pyhepmc.Units.MEV else 1
                 weights = [float(weight) for weight in data.weights]
                 yield {
-                    "particles": _particles(data, unit),
+                    "particles": _particles(data, unit).tobytes(),
                     "weight": weights[0] if weights else 1.0,
                     "weights": weights,
                     "event": data.event_number,

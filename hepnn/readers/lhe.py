@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 from hepnn.core.errors import InputError, import_extra
+from hepnn.readers.record import particle_bytes
 from hepnn.readers.streams import GeneratorFile
 
 
@@ -25,11 +26,13 @@ class LheReader(GeneratorFile):
                 )
             self.total_weight += info.weight
             particles = [
-                (p.px, p.py, p.pz, p.e, p.m, p.id, p.status, p.mother1 - 1, p.mother2 - 1)
+                particle_bytes(
+                    p.px, p.py, p.pz, p.e, p.m, p.id, p.status, p.mother1 - 1, p.mother2 - 1
+                )
                 for p in event.particles
             ]
             yield {
-                "particles": particles,
+                "particles": b"".join(particles),
                 "weight": info.weight,
                 "weights": list(event.weights.values()),
                 "process_id": info.pid,

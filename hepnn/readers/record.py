@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cache
-from itertools import chain
+from struct import Struct
 from typing import Any
 
 import awkward as ak
@@ -15,6 +15,9 @@ PARTICLE = np.dtype(
     + [(name, "i4") for name in ("pdg_id", "status", "mother1", "mother2")]
 )
 """In GeV. Mothers are indices within the event, counted from 0, or -1."""
+
+particle_bytes = Struct("=5d4i").pack
+"""One `PARTICLE`. Unlike tuples, bytes give the garbage collector nothing to walk."""
 
 
 @cache
@@ -36,12 +39,10 @@ def collection(fields: Mapping[str, Array], counts: Array) -> Any:
 
 def generator_branches(events: list[dict[str, Any]]) -> dict[str, Any]:
     each = [event["particles"] for event in events]
-    if each and isinstance(each[0], np.ndarray):
-        flat = np.concatenate(each)
-    else:
-        flat = np.fromiter(chain.from_iterable(each), PARTICLE)
+    flat = np.frombuffer(b"".join(each), PARTICLE)
+    counts = np.fromiter(map(len, each), int) // PARTICLE.itemsize
     fields = {name: np.ascontiguousarray(flat[name]) for name in PARTICLE.names or ()}
-    branches = {"particles": collection(fields, np.fromiter(map(len, each), int))}
+    branches = {"particles": collection(fields, counts)}
     for name in [name for name in (events[0] if events else ["weight"]) if name != "particles"]:
         values = [event[name] for event in events]
         branches[name] = np.array(values) if values and np.isscalar(values[0]) else values

@@ -58,7 +58,7 @@ class GeneratorFile(Reader):
 
     @abstractmethod
     def events(self, stream: IO[bytes]) -> Iterator[dict[str, Any]]:
-        """Each event's numbers, and its `particles` as an array or tuples of `record.PARTICLE`."""
+        """Each event's numbers, and its `particles` as the bytes of `record.PARTICLE`."""
 
     def chunks(self, stop: int | None = None) -> Iterator[Chunk]:
         total = self.entries or 0
