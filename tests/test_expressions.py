@@ -284,3 +284,38 @@ def test_precedence_against_root_itself():
     theirs = [float(word) for word in root_macro(f"TTree t; {branches} t.Fill(); {calls}")]
     ours = [float(value(text, {n: [x] for n, x in VARIABLES.items()})[0]) for text in texts]
     assert ours == pytest.approx(theirs)
+
+
+@given(st.lists(st.lists(st.booleans(), max_size=150), max_size=6))
+def test_a_mask_keeps_what_awkward_keeps(masks):
+    mask = ak.values_astype(ak.Array([*masks, [True]]), bool)
+    numbers = ak.local_index(mask) * 1.5
+    kept = hepnn.read({"x": numbers, "m": mask}, define={"y": "x[m]"}).y
+    assert kept.tolist() == numbers[mask].tolist()
+
+
+def test_a_cut_compares_the_stored_value_and_not_the_rounded_limit():
+    stored = ak.values_astype(ak.Array([[2.4, 2.3]]), np.float32)  # just above 2.4; just under 2.3
+    events = {"J_pt": stored, "J_eta": stored, "J_phi": stored}
+    for cut, count in {"pt > 2.4": 1, "2.4 < pt": 1, "pt >= 2.3": 1, "eta == 2.4": 0}.items():
+        found = hepnn.read(events, particles={"j": {"from": "J", "where": cut}}).j
+        assert ak.num(found).tolist() == [count]
+        assert "float32" not in str(found.type)
+
+
+@pytest.mark.parametrize("cut", ["n > 0", "x != 0", "second > 0 or n == 1"])
+def test_definitions_are_the_same_before_and_after_a_selection(cut):
+    keys = {
+        "particles": {"jets": {"from": "J", "where": "pt > 35"}},
+        "define": {
+            "x": "2 * x",
+            "J": "J[J.pt < 45]",
+            "second": "J[1].pt + x",
+            "mass": "(jets[0] + J[0]).mass",
+            "entry": "Entry$",
+        },
+        "fields": ["x", "second", "mass", "entry"],
+    }
+    everything, selected = (hepnn.read(EVENTS, **keys, select=s) for s in ([], cut))
+    assert selected.x.tolist() == [6, -4]
+    np.testing.assert_equal(selected.tolist(), everything[[0, 2]].tolist())

@@ -92,6 +92,10 @@ class Numbers(Column):
         values = self.data.astype(np.float64, copy=False)
         return values if self.absent is None else np.where(self.absent, np.nan, values)
 
+    def operand(self) -> Array:
+        """Like `floats`, without the copy, for a comparison with float64."""
+        return self.data if self.kind == "f" else self.floats()
+
     def true(self) -> Array:
         """Where the value is known and not zero."""
         if self.kind == "b" and self.absent is None:
@@ -146,11 +150,8 @@ class Lists(Column):
 
     def keep(self, mask: Array) -> "Lists":
         """The elements where the flat `mask` is true."""
-        kept = np.flatnonzero(mask)
-        before = np.zeros(len(mask) + 1, np.int32 if len(mask) < 2**31 else np.int64)
-        before[1:] = mask  # summing booleans directly is several times slower
-        offsets = np.cumsum(before, out=before).take(self.offsets).astype(np.int64)
-        return Lists(offsets, self.content.take(kept), self.absent)
+        kept = self.content.take(np.flatnonzero(mask))
+        return Lists(true_before(mask, self.offsets), kept, self.absent)
 
     def at(self, position: int) -> Column:
         """One element of each list, counted from the end if negative."""
@@ -194,10 +195,26 @@ def gather(values: Array, index: Array) -> Array:
     return values.take(index, mode="clip")
 
 
+def chained(first: Array, second: Array) -> Array:
+    """The index that takes at `first` and then at `second`."""
+    both, absent = gather(first, second), second < 0
+    return np.where(absent, -1, both) if absent.any() else both
+
+
 def offsets_of(counts: Array) -> Array:
     offsets = np.zeros(len(counts) + 1, np.int64)
     np.cumsum(counts, out=offsets[1:])
     return offsets
+
+
+def true_before(mask: Array, places: Array) -> Array:
+    """How many of `mask` are true before each place. Counted in words of 64 bits, because a
+    running sum over all elements is slow and holds the interpreter's lock."""
+    words = np.zeros(len(mask) // 64 + 1, "<u8")
+    words.view(np.uint8)[: -(-len(mask) // 8)] = np.packbits(mask, bitorder="little")
+    word = places >> 6
+    onwards = np.bitwise_count(words.take(word) >> (places & 63).astype(np.uint64))
+    return np.asarray(np.cumsum(np.bitwise_count(words), dtype=np.int64).take(word) - onwards)
 
 
 def spans(starts: Array, counts: Array) -> Array:

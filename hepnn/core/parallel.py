@@ -10,6 +10,8 @@ from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecu
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
+import numpy as np
+
 from hepnn.core.errors import HepnnError, import_extra
 
 Item = TypeVar("Item")
@@ -33,6 +35,9 @@ class Workers:
 
     @contextmanager
     def executor(self) -> Iterator[Executor]:
+        # glibc hands freed memory back, and faults it in again for the next chunk, until it has
+        # seen one large block freed. This one is never touched, so it costs nothing.
+        np.empty(31 << 20, np.uint8)
         pool = ThreadPoolExecutor(self.count)
         try:
             yield pool

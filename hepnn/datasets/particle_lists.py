@@ -1,6 +1,8 @@
 """Builds an entry of `particles`: found or spelled out, merged, cut, cleaned and sorted."""
 
 from collections.abc import Iterable, Mapping
+from functools import reduce
+from itertools import accumulate
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -82,7 +84,7 @@ class _Inside(Scope):
     def find(self, name: str) -> Column | None:
         if name == self.name:
             return self.column
-        own = self.particles.find(name)
+        own = self.particles.find(name, widened=False)
         return self.event.find(name) if own is None else _like(self.column, own)
 
     def each(self, text: str) -> Column:
@@ -125,7 +127,7 @@ def _unfiltered(name: str, entry: Entry, scope: "EventScope") -> Column:
             for text, source in zip(entry.source, sources, strict=True)
         ]
         column = _merged(sources, counts)
-        scope.source_counts[name] = np.sum(counts, axis=0)
+        scope.source_counts[name] = reduce(np.add, counts)
         if isinstance(entry, Particle) and entry.cluster is not None:
             inputs = as_lists(_like(column, _in_gev(particles_in(column), entry)))
             jets = cluster(
@@ -168,7 +170,7 @@ def _merged(sources: list[Column], counts: list[Array]) -> Column:
             raise ExpressionError(f"'from' needs particles, but got {source.describe()}")
     if len(sources) == 1 and not isinstance(sources[0], Lists):
         return sources[0]
-    shifts = np.cumsum([np.zeros_like(counts[0]), *counts[:-1]], axis=0)
+    shifts = accumulate(counts[:-1], initial=np.zeros(len(counts[0]), int))
     return merge([_numbered(as_lists(s), shift) for s, shift in zip(sources, shifts, strict=True)])
 
 
@@ -199,7 +201,7 @@ def _in_gev(particles: Particles, entry: Entry) -> Particles:
 
 def require_plausible(particles: Particles, remedy: str) -> None:
     """Refuse momenta that look like MeV. A stray mismeasured track mustn't trip this."""
-    pt = particles["pt"]
+    pt = particles.stored("pt").operand()
     for limit, share, fewest in IMPLAUSIBLE:
         if (high := np.count_nonzero(pt > limit)) >= max(fewest, share * len(pt)):
             raise InputError(
@@ -212,8 +214,9 @@ def _real(particles: Particles, in_list: bool) -> Array:
     """Padding is no particle: a pT that is missing or negative or, in a list, a null vector."""
     if not particles.components:
         return ~particles.missing()
-    real = particles["pt"] >= 0
-    if in_list and (null := particles["pt"] == 0).any():
+    pt = particles.stored("pt").operand()
+    real = pt >= 0
+    if in_list and (null := pt == 0).any():
         real &= ~null | (particles.momentum == "full" and particles["e"] > 0)
     return np.asarray(real)
 

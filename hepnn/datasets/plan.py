@@ -15,7 +15,7 @@ from hepnn.datasets.folds import Identity, content_keys, id_keys
 from hepnn.datasets.packing import check_input, first_infinite, pack, unfolded
 from hepnn.datasets.particle_lists import SOURCE_INDEX
 from hepnn.datasets.rows import Rows
-from hepnn.datasets.scopes import EventScope, RowScope
+from hepnn.datasets.scopes import EventScope, RowScope, restricted
 from hepnn.datasets.variations import varied
 from hepnn.expressions.evaluation import Scope
 from hepnn.expressions.operators import numbers
@@ -146,8 +146,7 @@ class _Pass:
         rows = self.rows
         weight = rows.per_event["weight"] = self._weights()
         selected = self._select(weight)
-        everything = len(selected) == len(self.scope)
-        scope = self.scope if everything else RowScope(self.scope, selected)
+        scope = restricted(self.scope, selected)
         rows.entry = self.entry[selected]
         rows.per_row = {key: values[selected] for key, values in rows.per_row.items()}
         with at("samples", self.truth.sample):
@@ -213,7 +212,7 @@ class _Pass:
                 cut = self.scope.numbers(text)
                 undecided = int(np.count_nonzero(cut.missing() & passing))
                 passing &= cut.true()
-            flow.append(_tally(weight[passing], undecided))
+            flow.append(_tally(weight.compress(passing), undecided))
         label = np.full(len(passing), -1 if self.truth.classes else self.truth.label, np.int16)
         for number, (name, text) in enumerate(self.truth.classes.items()):
             with at("classes", name):
@@ -225,7 +224,7 @@ class _Pass:
             label[member] = number
         if self.truth.classes:
             passing &= label >= 0
-            flow.append(_tally(weight[passing], 0))
+            flow.append(_tally(weight.compress(passing), 0))
         self.rows.per_row["label"] = label
         self.rows.cutflow = np.array(flow)
         return np.flatnonzero(passing)

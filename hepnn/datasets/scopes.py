@@ -122,15 +122,22 @@ class EventScope(_Defining):
         return self.evaluate(text) if found is None else found
 
 
+def restricted(scope: "EventScope | RowScope", rows: Array) -> "EventScope | RowScope":
+    """The scope for some of its rows, in order."""
+    return scope if len(rows) == len(scope) else RowScope(scope, rows)
+
+
 class RowScope(_Defining):
-    """Some rows of another scope, perhaps repeated, with names of their own."""
+    """Some rows of another scope, perhaps repeated, with names of their own.
+
+    A definition that the parent hasn't needed is worked out here, for these rows alone.
+    """
 
     def __init__(self, parent: _Defining, index: Array, **bound: Column) -> None:
         super().__init__(parent.selection)
-        self.parent = parent
+        self.parent, self.open = parent, parent.open
         self.index = index
         self.bound = bound
-        self._taken: dict[str, Column] = {}
 
     def __len__(self) -> int:
         return len(self.index)
@@ -147,9 +154,14 @@ class RowScope(_Defining):
     def find(self, name: str) -> Column | None:
         if name in self.bound:
             return self.bound[name]
-        if self.bound and name in self.selection.define:  # it may use the bound names
-            defined = self._defined(name)
-            return self.branch(name) if defined is None else defined
-        if name not in self._taken and (found := self.parent.find(name)) is not None:
-            self._taken[name] = found.take(self.index)
-        return self._taken.get(name)
+        if self.open and name == self.open[-1]:
+            return self._inherited(name)
+        if name in self.selection.define and (self.bound or name not in self.parent.known):
+            return self._defined(name)
+        if name not in self.known and (found := self._inherited(name)) is not None:
+            self.known[name] = found
+        return self.known.get(name)
+
+    def _inherited(self, name: str) -> Column | None:
+        found = self.parent.find(name)
+        return None if found is None else found.take(self.index)

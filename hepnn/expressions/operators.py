@@ -125,7 +125,7 @@ def compare(op: ast.cmpop, left: Column, right: Column) -> Column:
             if blank.all():  # a column with no values has no type
                 return Numbers(np.zeros_like(blank), blank)
             raise ExpressionError("text is compared with a number")
-        x, y = (a.floats(), b.floats()) if "f" in (a.kind, b.kind) else (a.data, b.data)
+        x, y = (a.operand(), b.floats()) if "f" in (a.kind, b.kind) else (a.data, b.data)
         result = np.asarray(_COMPARISONS[type(op)](x, y))
         absent = either(unknown(a), unknown(b))
         return Numbers(result, None if absent is None else np.broadcast_to(absent, result.shape))

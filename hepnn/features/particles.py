@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, Literal
 
 import numpy as np
 
-from hepnn.core.columns import Array, Column, Lists, Numbers, repeated
+from hepnn.core.columns import Array, Column, Lists, Numbers, chained, repeated
 from hepnn.core.errors import ExpressionError, suggestion
 from hepnn.features.kinematics import CARTESIAN, DERIVED, TRANSVERSE
 
@@ -53,7 +54,9 @@ class Particles(Column):
         self.view = view or View()
         self.absent = absent
         self._kinematics: dict[str, Array] = {}
+        self._stored: dict[str, Numbers] = {}
         self._fields: dict[str, Column] = {}
+        self._origin: tuple[Particles, Callable[[], Array]] | None = None
 
     @classmethod
     def of(cls, components: Mapping[str, Array], fields: Fields | None = None) -> "Particles":
@@ -82,12 +85,20 @@ class Particles(Column):
             self._kinematics[name] = self._compute(name)
         return self._kinematics[name]
 
-    def _compute(self, name: str) -> Array:
-        if name in self.components:
+    def stored(self, name: str) -> Numbers:
+        """A kinematic quantity, in the file's precision if it is a component."""
+        if name not in self.components:
+            return Numbers(self[name])
+        if name not in self._stored:
             stored = repeated(self.components[name](), self.length)
             if not isinstance(stored, Numbers):
                 raise ExpressionError(f"a particle's {name} is {stored.describe()}, not a number")
-            return stored.floats()
+            self._stored[name] = stored
+        return self._stored[name]
+
+    def _compute(self, name: str) -> Array:
+        if name in self.components:
+            return self.stored(name).floats()
         if self.momentum == "none":
             raise ExpressionError(f"these objects have no momentum, so no {name}")
         if self.momentum == "transverse" and name not in TRANSVERSE:
@@ -99,13 +110,13 @@ class Particles(Column):
             return np.where(self.missing(), np.nan, 0.0)
         return DERIVED[name](self.__getitem__)
 
-    def find(self, name: str) -> Column | None:
+    def find(self, name: str, widened: bool = True) -> Column | None:
         """A declared attribute, else a kinematic quantity, else any other field."""
         component = component_name(name) if self.components else None
         # A stored p or mt may be another quantity, but a stored component needs its units.
         derived = name not in self.fields or component in (*CARTESIAN, "pt", "eta", "phi", "mass")
         if component is not None and derived and name not in self.view.attributes:
-            return Numbers(self[component])
+            return Numbers(self[component] if widened else self.stored(component).operand())
         if name not in self.fields:
             spellings = [field for field in self.fields if field.lower() == name.lower()]
             return self.find(spellings[0]) if len(spellings) == 1 else None
@@ -131,23 +142,26 @@ class Particles(Column):
         return column.floats()
 
     def take(self, index: Array) -> "Particles":
-        return Particles(
+        # After a cut, a selection and an index, each component is still gathered only once.
+        source, earlier = self._origin or (self, None)
+        flat = cache(lambda: index if earlier is None else chained(earlier(), index))
+        taken = Particles(
             len(index),
-            lazily(self.components, lambda name: self._component_at(name, index)),
+            lazily(self.components, lambda name: source.stored(name).take(flat())),
             lazily(self.fields, lambda name: self.field(name).take(index)),
             self.view,
             self._absent_at(index),
         )
-
-    def _component_at(self, name: str, index: Array) -> Column:
-        return Numbers(self[name]).take(index)
+        taken._origin = source, flat
+        return taken
 
     def extended(self, fields: Fields, **view: Any) -> "Particles":
         """The same particles with more fields, or another view."""
         known = {**lazily(self.fields, self.field), **fields}
         seen = replace(self.view, **view)
         particles = Particles(self.length, self.components, known, seen, self.absent)
-        particles._kinematics = self._kinematics
+        particles._kinematics, particles._stored = self._kinematics, self._stored
+        particles._origin = self._origin
         return particles
 
     def moved(self, components: Fields) -> "Particles":

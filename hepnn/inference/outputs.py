@@ -47,6 +47,14 @@ def aligned(rows: Rows, values: Mapping[str, Column], each: bool) -> dict[str, C
         place, size = offsets[rows.entry] + rows.per_row.get("slot", 0), offsets[-1]
     index = np.full(size, -1)
     index[place] = np.arange(len(place))
-    columns = {name: column.take(index) for name, column in values.items()}
+
+    def spread(column: Column) -> Column:
+        if not isinstance(column, Numbers) or column.kind != "f":
+            return column.take(index)
+        filled = np.full(size, np.nan, column.data.dtype)  # quicker than a gather and a mask
+        filled[place] = column.data
+        return Numbers(filled)
+
+    columns = {name: spread(column) for name, column in values.items()}
     columns["selected"] = Numbers(index >= 0)
     return columns if offsets is None else {n: Lists(offsets, c) for n, c in columns.items()}

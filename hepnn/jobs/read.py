@@ -14,7 +14,7 @@ from hepnn.core.conversion import to_awkward
 from hepnn.core.errors import at
 from hepnn.core.parallel import in_order
 from hepnn.datasets.packing import channels
-from hepnn.datasets.scopes import EventScope
+from hepnn.datasets.scopes import EventScope, restricted
 from hepnn.expressions.parsing import quoted
 from hepnn.features.particles import Particles
 from hepnn.readers.base import Source
@@ -62,8 +62,8 @@ def read(
             passing = np.ones(len(chunk), bool)
             for cut in selection.select:
                 passing &= scope.numbers(cut).true()
-            rows = np.flatnonzero(passing)
-            arrays = {name: _as_array(scope.evaluate(quoted(name)).take(rows)) for name in names}
+            selected = restricted(scope, np.flatnonzero(passing))
+            arrays = {name: _as_array(selected.evaluate(quoted(name))) for name in names}
         return (
             ak.zip(arrays, depth_limit=1, behavior=vector.backends.awkward.behavior)
             if arrays
