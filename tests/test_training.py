@@ -393,6 +393,17 @@ def test_a_student_follows_its_teacher():
         hepnn.train(workflow | {"train": {"teacher": "teacher"}, "split": {"folds": 3}}, "other")
 
 
+def test_a_streamed_student_validates_on_the_count_that_was_asked_for():
+    samples = {"signal": blob(6000, 1, 1), "background": blob(6000, 0, 2)}
+    workflow = {"samples": samples, "inputs": ["x", "y"], "model": {"hidden": [4]}}
+    hepnn.train(workflow | {"train": {"steps": 5}, "split": {"folds": 2}}, "teacher")
+    streamed = {"memory": 1e-4, "split": {"validation": 2000}}
+    student = hepnn.train(workflow | streamed | {"train": {"steps": 5, "teacher": "teacher"}})
+    assert student.metrics["events_in_memory"] < 12_000
+    for fold in student.metrics["folds"]:
+        assert fold["validation_events"] == pytest.approx(2000, abs=150)
+
+
 def test_the_distance_correlation_of_gaussians():
     """Székely, Rizzo and Bakirov give its closed form."""
     x, z = torch.randn(2, 3000, generator=torch.Generator().manual_seed(0))
@@ -547,3 +558,11 @@ def test_an_azimuth_is_found_however_deep_it_is_defined():
         run = hepnn.train(keys | {"define": define, "targets": {"t": target}}, kind)
         assert run.metrics["model"]["type"] == kind
     assert cli("compare", "dnn", "interaction")[0] == 0
+
+
+def test_a_decorrelated_bag_is_compared_with_a_bag():
+    workflow = chessboard(model={"hidden": [3], "ensemble": 5})
+    plain = hepnn.train(workflow | {"train": {"steps": 60}}, "plain")
+    run = hepnn.train(workflow | {"train": {"steps": 60, "decorrelate": {"y": 3}}})
+    without = run.metrics["decorrelation"]["without"]["auc"]
+    assert without == pytest.approx(plain.metrics["test"]["auc"], abs=1e-6)

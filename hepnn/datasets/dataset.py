@@ -15,7 +15,7 @@ from hepnn.core.errors import InputError
 from hepnn.core.inputs import Inputs
 from hepnn.core.layout import FEATURES, Layout
 from hepnn.datasets import cache
-from hepnn.datasets.folds import DEFAULT_FOLDS, Identity, lottery, mix, uniform
+from hepnn.datasets.folds import DEFAULT_FOLDS, Folds, Identity, lottery, mix, uniform
 from hepnn.datasets.rows import VARIANCE, YIELD, Rows, common_layout
 from hepnn.datasets.shards import ROWS, Shard, ShardFile
 from hepnn.datasets.survey import SampleSurvey, Survey
@@ -146,15 +146,26 @@ class Dataset:
         return int(self.totals[self.with_use("train"), :, ROWS].sum())
 
     @property
+    def folds(self) -> Folds:
+        """A hold-out's count becomes a fraction, which is right on average."""
+        if self.survey.folds is not None:
+            return self.survey.folds
+        split = self.workflow.split
+        if split.test is None and (split.folds or not self.has_test_sample):
+            return Folds(split.folds or DEFAULT_FOLDS)
+        return Folds(1, _fraction(split.test or 0, self.trained_rows))
+
+    @property
+    def has_test_sample(self) -> bool:
+        """An autoencoder's anomalies are none: its background still needs folds."""
+        return bool(self.with_use("test").any()) and self.workflow.goal != "reconstruct"
+
+    @property
     def validation_share(self) -> float:
-        """`split.validation` as a fraction, which for a count is right on average."""
-        split, rows = self.workflow.split, max(self.trained_rows, 1)
-        if split.validation < 1:
-            return split.validation
-        if split.test is None and (split.folds or not self.with_use("test").any()):
-            return split.validation / (rows * (1 - 1 / (split.folds or DEFAULT_FOLDS)))
-        test = split.test or 0
-        return split.validation / max(rows - (test * rows if test < 1 else test), 1)
+        """`split.validation` as a fraction of one network's rows."""
+        folds = self.folds
+        tested = 1 / folds.count if folds.count > 1 else folds.test
+        return _fraction(self.workflow.split.validation, self.trained_rows * (1 - tested))
 
     @cached_property
     def table(self) -> Table:
@@ -169,7 +180,7 @@ class Dataset:
 
     def _thinned(self, table: Table) -> Table:
         """Each class of each sample gets an equal allowance, so that a rare one keeps its rows."""
-        counts, share = self.totals[..., ROWS], min(self.validation_share, 0.999)
+        counts, share = self.totals[..., ROWS], self.validation_share
         groups, own = np.count_nonzero(counts), counts[table.sample, table.label + 1]
         draw = lottery(table.key)
         validating = draw < share
@@ -218,3 +229,7 @@ class Dataset:
             matrix[:, -len(points[0]) :] = np.array([list(p.values()) for p in points])[drawn]
             inputs = inputs | {FEATURES: matrix}
         return Table(inputs, values)
+
+
+def _fraction(share: float, rows: float) -> float:
+    return share if share < 1 else min(share / max(rows, 1), 0.999)

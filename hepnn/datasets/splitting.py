@@ -7,7 +7,7 @@ import numpy as np
 from hepnn.core.columns import Array
 from hepnn.core.errors import TrainingError, WorkflowError, at
 from hepnn.datasets.dataset import Dataset
-from hepnn.datasets.folds import DEFAULT_FOLDS, Folds, lottery, uniform
+from hepnn.datasets.folds import Folds, lottery, uniform
 from hepnn.datasets.shards import WEIGHT
 from hepnn.workflow.schema import Workflow
 
@@ -40,17 +40,10 @@ def split(dataset: Dataset) -> Splits:
     anomalies = workflow.goal == "reconstruct"
     _require_classes(dataset, np.flatnonzero(trained), "after the cuts")
     _require_fine_keys(dataset, table.key[trained])
-    has_test_sample = bool(dataset.with_use("test").any()) and not anomalies
-    if dataset.survey.folds is not None:
-        folds = dataset.survey.folds
-    elif settings.test is None and (settings.folds or not has_test_sample):
-        folds = Folds(settings.folds or DEFAULT_FOLDS)
-    else:
-        share = settings.test or 0
-        if share >= 1 and not dataset.complete:
-            share = min(share / dataset.trained_rows, 0.999)
+    folds = dataset.folds
+    if settings.test and dataset.complete and dataset.survey.folds is None:  # an exact count
         with at("split", "test"):
-            folds = Folds(1, _threshold(uniform(table.key[trained]), share))
+            folds = Folds(1, _threshold(uniform(table.key[trained]), settings.test))
     if folds.count == 1 and (seen_in_training(workflow) & dataset.with_use("data")).any():
         message = "with a hold-out, data that pre-trains couldn't be scored. Use folds"
         raise WorkflowError(message, key=("train", "pretrain", "samples"))
@@ -58,14 +51,14 @@ def split(dataset: Dataset) -> Splits:
     draws, parts, validating = lottery(table.key), [], []
     for number in range(folds.count):
         available = np.flatnonzero(trained & (fold != number))
-        share = settings.validation if dataset.complete else min(dataset.validation_share, 0.999)
+        share = settings.validation if dataset.complete else dataset.validation_share
         with at("split", "validation"):
             validating.append(_threshold(draws[available], share))
         held = draws[available] < validating[-1]
         parts.append((available[~held], available[held]))
         _require_classes(dataset, parts[-1][0], f"among the training events of fold {number}")
     test = np.flatnonzero(tested_samples(dataset)[table.sample] & (fold >= 0))
-    if has_test_sample or folds.test or (anomalies and tested.any()):
+    if dataset.has_test_sample or folds.test or (anomalies and tested.any()):
         _require_classes(dataset, test, "among the test events", every=True)
     scale = held_out_scale(dataset, table.sample, table.label, table.weight * (fold >= 0))
     figure_weight = table.weight * (fold >= 0) * scale[table.sample, table.label + 1]

@@ -15,7 +15,7 @@ from hepnn.jobs.figures import Metrics
 from hepnn.jobs.fitting import Job, Trained
 from hepnn.jobs.outcome import Outcome
 from hepnn.models.batches import apply
-from hepnn.models.scorer import Scorer
+from hepnn.models.scorer import Bag, Scorer, bagged
 from hepnn.store.checkpoints import Checkpoint
 from hepnn.training.ranks import Ranks
 
@@ -27,26 +27,30 @@ def train_reference(
     progress: Progress,
     checkpoints: Path,
     ranks: Ranks,
-) -> Scorer | None:
-    """The first fold's network again, without the penalty."""
+) -> Scorer | Bag | None:
+    """The first fold's network, or its whole bag, again without the penalty."""
     blueprint = trained.blueprint
     if not blueprint.settings.decorrelate or not len(splits.test):
         return None
     blueprint = replace(
         blueprint, settings=blueprint.settings.model_copy(update={"decorrelate": {}})
     )
-    job = Job(dataset, blueprint, 0, 0, Checkpoint(checkpoints / "reference.safetensors"))
-    progress.start("Training without decorrelation, to compare", blueprint.recipe.steps)
-    return job.scorer(job.run(splits, progress, ranks)[0])
+    jobs = [
+        Job(dataset, blueprint, 0, n, Checkpoint(checkpoints / f"reference-{n}.safetensors"))
+        for n in range(blueprint.model.get("ensemble", 1))
+    ]
+    progress.start("Training without decorrelation, to compare", blueprint.recipe.steps * len(jobs))
+    return bagged([job.scorer(job.run(splits, progress, ranks)[0]) for job in jobs])
 
 
-def comparison(outcome: Outcome, reference: Scorer) -> Metrics:
+def comparison(outcome: Outcome, reference: Scorer | Bag) -> Metrics:
     rows, scores = outcome.first_network["test"]
     if not outcome.measurable(rows):
         return {}
     table = outcome.table
     label, weight = table.label[rows], table.weight[rows]
-    sides = {"with": scores, "without": apply(reference, table.inputs, rows, 1)}
+    free = apply(reference, table.inputs, rows, len(outcome.predictor.column_names))
+    sides = {"with": scores, "without": free[:, :1]}
     (area, pulls), (free_area, free_pulls) = (
         auc_with_influence(label, s, weight) for s in sides.values()
     )
