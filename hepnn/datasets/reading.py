@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import lru_cache
 from itertools import combinations
 from pathlib import Path
 
@@ -29,14 +30,14 @@ def read_dataset(
 ) -> Iterator[Dataset]:
     """What can't be recognised later, such as arrays in memory, is kept only for the block."""
     with ExitStack() as stack:
-        scratch: list[Path] = []
+        scratch = lru_cache(
+            lambda: stack.enter_context(scratch_folder(cache_folder() / "features"))
+        )
 
         def folder_of(plan: Plan, file: File) -> Path:
             if file.version is not None:
                 return cache.entry_folder(plan, file.source, file.version)
-            if not scratch:
-                scratch.append(stack.enter_context(scratch_folder(cache_folder() / "features")))
-            return scratch[0] / str(len(files))
+            return scratch() / str(len(files))
 
         files: list[File] = []
         for sample in (*survey.samples, *survey.varied):

@@ -1,6 +1,5 @@
 """Several runs in one report."""
 
-import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 from hepnn import plots
 from hepnn.core.errors import InputError
 from hepnn.jobs.figures import Metrics
-from hepnn.jobs.folder import locked, published, stored_metrics
+from hepnn.jobs.folder import locked, published, store_metrics, stored_metrics
 from hepnn.jobs.metrics import estimate, stored_curve
 from hepnn.jobs.tables import headline
 from hepnn.plots.report import Page, Section, Table, save_picture, write_page
@@ -67,10 +66,7 @@ def compare(
         write_page(
             Page("Comparison", " · ".join(names), [], warnings, [section]), folder / "report.html"
         )
-        summary = {name: m["test"] for name, m in metrics.items()}
-        (folder / "metrics.json").write_text(
-            json.dumps({"runs": summary}, indent=1), encoding="utf-8"
-        )
+        store_metrics({"runs": {name: m["test"] for name, m in metrics.items()}}, folder)
     return table
 
 

@@ -7,7 +7,7 @@ import hist
 import numpy as np
 
 from hepnn.core.chunk import Chunk
-from hepnn.core.columns import Array, Column
+from hepnn.core.columns import Array, Column, Numbers
 from hepnn.core.errors import InputError, OutputError, WorkflowError, at
 from hepnn.core.progress import Progress
 from hepnn.datasets.branches import adapted
@@ -185,7 +185,8 @@ class Filling:
 
 
 def _values(column: Column) -> Array:
-    return np.asarray(vars(column)["data"])
+    assert isinstance(column, Numbers)
+    return column.data
 
 
 def _edges(region: Region) -> Array:

@@ -5,6 +5,7 @@ import json
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ CONTENTS = (
 )
 
 
-def refuse_loss(folder: Path, inputs: Iterable[str], overwrite: bool) -> None:
+def _refuse_loss(folder: Path, inputs: Iterable[str], overwrite: bool) -> None:
     if folder.exists() and not folder.is_dir():
         raise OutputError(f"{folder} is a file; a run needs a folder")
     protect([folder], inputs, overwrite)
@@ -51,7 +52,7 @@ def locked(folder: Path) -> Iterator[None]:
 @contextmanager
 def published(folder: Path, inputs: Iterable[str], overwrite: bool) -> Iterator[Path]:
     """An empty folder that becomes `folder` on success. Until then an older run stays whole."""
-    refuse_loss(folder := _real(folder), inputs, overwrite)
+    _refuse_loss(folder := _real(folder), inputs, overwrite)
     with staged(folder) as partial:
         partial.mkdir()
         yield partial
@@ -63,6 +64,10 @@ def published(folder: Path, inputs: Iterable[str], overwrite: bool) -> Iterator[
                 dirs_exist_ok=True,
                 ignore=lambda parent, _: CONTENTS if Path(parent) == folder else (),
             )
+
+
+def store_metrics(metrics: dict[str, Any], folder: Path) -> None:
+    (folder / "metrics.json").write_text(json.dumps(metrics, indent=1), encoding="utf-8")
 
 
 def stored_metrics(folder: Path) -> dict[str, Any]:
@@ -82,41 +87,55 @@ def fingerprint(*datasets: Dataset) -> str:
     return hashlib.sha256(repr((__version__, parts)).encode()).hexdigest()[:16]
 
 
-def _checkpoints(folder: Path) -> Path:
-    return (folder := _real(folder)).absolute().parent / f".{folder.name}.checkpoints"
+@dataclass(frozen=True)
+class Destination:
+    """Where a training or a scan goes, and what may become of the work that is there."""
 
+    folder: Path
+    overwrite: bool
+    resume: bool
 
-def resumed(folder: Path, mark: str, overwrite: bool) -> dict[str, Any] | None:
-    """For --resume: the metrics, if this very work is finished. Refuses if other work is there."""
-    metrics = stored_metrics(folder) if (folder / "metrics.json").exists() else None
-    if metrics and metrics.get("fingerprint") == mark:
-        _remove(_checkpoints(folder) / mark)
-        return metrics
-    begun = [path.name for path in _checkpoints(folder).glob("*")]
-    if (begun and mark not in begun) or (metrics and not overwrite):
-        raise OutputError(
-            f"can't resume {folder}: the workflow or its files have changed since it was started. "
-            f"Undo that, or start anew without --resume{' and with --overwrite' * bool(metrics)}"
-        )
-    return None
+    @property
+    def _begun(self) -> Path:
+        return (folder := _real(self.folder)).absolute().parent / f".{folder.name}.checkpoints"
 
+    def refuse_loss(self, inputs: Iterable[str]) -> None:
+        _refuse_loss(self.folder, inputs, self.overwrite or self.resume)
 
-@contextmanager
-def checkpoints(folder: Path, mark: str, anew: bool) -> Iterator[Path]:
-    """Where this work's checkpoints go. They stay if it is interrupted."""
-    own = _checkpoints(folder) / mark
-    if anew:
+    def finished(self, mark: str) -> dict[str, Any] | None:
+        """For --resume: the metrics, if this very work is done. Refuses if other work is there."""
+        if not self.resume:
+            return None
+        metrics = stored_metrics(self.folder) if (self.folder / "metrics.json").exists() else None
+        if metrics and metrics.get("fingerprint") == mark:
+            _remove(self._begun / mark)
+            return metrics
+        begun = [path.name for path in self._begun.glob("*")]
+        if (begun and mark not in begun) or (metrics and not self.overwrite):
+            raise OutputError(
+                f"can't resume {self.folder}: the workflow or its files have changed since it was "
+                "started. Undo that, or start anew without --resume"
+                + " and with --overwrite"
+                * bool(metrics)
+            )
+        return None
+
+    @contextmanager
+    def checkpoints(self, mark: str) -> Iterator[Path]:
+        """Where this work's checkpoints go. They stay if it is interrupted."""
+        own = self._begun / mark
+        if self.overwrite and not self.resume:
+            _remove(own)
+        try:
+            own.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise OutputError(f"can't write {own}: {error.strerror}") from None
+        try:
+            yield own
+        except TrainingError:  # it would only fail again
+            _remove(own)
+            raise
         _remove(own)
-    try:
-        own.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise OutputError(f"can't write {own}: {error.strerror}") from None
-    try:
-        yield own
-    except TrainingError:  # it would only fail again
-        _remove(own)
-        raise
-    _remove(own)
 
 
 def _remove(own: Path) -> None:

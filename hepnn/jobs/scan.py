@@ -1,6 +1,5 @@
 """Trains a workflow's grid and says which size suffices."""
 
-import json
 import os
 import shutil
 import time
@@ -59,10 +58,11 @@ def scan(
                 "the workflow has no 'scan'. Add one: scan: {model.hidden: [[25], [100]]}"
             )
         points = points_of(settings)
-        folders.refuse_loss(folder, filter(None, [settings.file]), overwrite or resume)
+        destination = folders.Destination(folder, overwrite, resume)
+        destination.refuse_loss(filter(None, [settings.file]))
         surveys = _surveys(points, progress)
         inputs = [path for found in surveys.values() for path in found.paths(settings)]
-        folders.refuse_loss(folder, inputs, overwrite or resume)
+        destination.refuse_loss(inputs)
         stack.enter_context(folders.locked(folder))
         read: dict[str, Dataset] = {}
         for point in points:
@@ -74,12 +74,10 @@ def scan(
             for point in points
         ]
         mark = folders.fingerprint(*(dataset for own in datasets for dataset in own))
-        if resume and (finished := folders.resumed(folder, mark, overwrite)):
+        if finished := destination.finished(mark):
             return ScanResult(folder, finished)
         costs = [_cost(point, own[0]) for point, own in zip(points, datasets, strict=True)]
-        checkpoints = stack.enter_context(
-            folders.checkpoints(folder, mark, overwrite and not resume)
-        )
+        checkpoints = stack.enter_context(destination.checkpoints(mark))
         trials = [
             [Trial(dataset, checkpoints / f"{number}-{trial}") for trial, dataset in enumerate(own)]
             for number, own in enumerate(datasets)
@@ -104,7 +102,7 @@ def scan(
             save_workflow(changed(settings, chosen.changes), partial / "chosen.yaml")
             write_report(settings, metrics, folder.resolve().name, partial)
             metrics["timing"] = {"total": time.perf_counter() - start}
-            (partial / "metrics.json").write_text(json.dumps(metrics, indent=1), encoding="utf-8")
+            folders.store_metrics(metrics, partial)
     return ScanResult(folder, metrics)
 
 

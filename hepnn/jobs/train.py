@@ -1,6 +1,5 @@
 """The main job: from a workflow to networks, a report and ntuples."""
 
-import json
 import os
 import time
 from collections.abc import Iterator, Sequence
@@ -69,48 +68,43 @@ def train(
             raise HepnnError("use torchrun or a scheduler, not both")
         if ranks.rank:
             _assist(settings, ranks)
+        destination = folders.Destination(folder, overwrite, resume)
         metrics = ranks.agreed(
-            {}
-            if ranks.rank
-            else _lead(settings, folder, overwrite, resume, progress, workers, ranks)
+            {} if ranks.rank else _lead(settings, destination, progress, workers, ranks)
         )
     return Run(folder, metrics, load(folder))
 
 
 def _lead(
     settings: Workflow,
-    folder: Path,
-    overwrite: bool,
-    resume: bool,
+    destination: folders.Destination,
     progress: Progress,
     workers: Workers,
     ranks: Ranks,
 ) -> Metrics:
     timing: dict[str, float] = {}
-    teacher = settings.train.teacher
+    teacher, folder = settings.train.teacher, destination.folder
     own = [path for path in (settings.file, teacher and f"{teacher.run}/model") if path]
-    folders.refuse_loss(folder, own, overwrite or resume)
+    destination.refuse_loss(own)
     with _timed(timing, "checking"):
         found = survey_for_training(settings, progress)
     inputs = found.paths(settings)
-    folders.refuse_loss(folder, inputs, overwrite or resume)
+    destination.refuse_loss(inputs)
     with folders.locked(folder), ExitStack() as stack:
         with _timed(timing, "reading"):
             dataset = stack.enter_context(read_dataset(settings, found, progress, workers))
             mark = folders.fingerprint(dataset)
-            if resume and (finished := folders.resumed(folder, mark, overwrite)):
+            if finished := destination.finished(mark):
                 ranks.agreed(None)
                 return finished
             splits = split(dataset)
-        checkpoints = ranks.agreed(
-            stack.enter_context(folders.checkpoints(folder, mark, overwrite and not resume))
-        )
+        checkpoints = ranks.agreed(stack.enter_context(destination.checkpoints(mark)))
         with _timed(timing, "training"):
             trained = fit(dataset, splits, progress, checkpoints, workers, ranks)
             reference = decorrelation.train_reference(
                 dataset, splits, trained, progress, checkpoints, ranks
             )
-        with folders.published(folder, inputs, overwrite) as partial:
+        with folders.published(folder, inputs, destination.overwrite) as partial:
             with _timed(timing, "writing"):
                 trained.predictor.model.save(partial / "model")
                 save_workflow(resolved(dataset, splits, trained), partial / "workflow.yaml")
@@ -127,7 +121,7 @@ def _lead(
             with _timed(timing, "report"):
                 write_report(outcome, metrics, folder.resolve().name, partial)
             metrics |= provenance(mark) | {"timing": timing | {"total": sum(timing.values())}}
-            (partial / "metrics.json").write_text(json.dumps(metrics, indent=1), encoding="utf-8")
+            folders.store_metrics(metrics, partial)
     return dict(metrics)
 
 
