@@ -17,7 +17,7 @@ from torch.profiler import profile
 from hepnn.datasets.reading import read_dataset
 from hepnn.datasets.splitting import split
 from hepnn.datasets.survey import survey
-from hepnn.jobs.fitting import Job, blueprint_of
+from hepnn.jobs.learning.fitting import Job, blueprint_of
 from hepnn.models.batches import apply, tensors
 from hepnn.training.optimisers import Optimiser
 from hepnn.training.ranks import ALONE

@@ -19,7 +19,7 @@ from hepnn.datasets.reading import read_dataset
 from hepnn.datasets.splitting import split
 from hepnn.datasets.survey import survey
 from hepnn.evaluation import roc_curve
-from hepnn.jobs.metrics import estimate
+from hepnn.jobs.results.metrics import estimate
 from hepnn.models.invariants import Polar, around_axis
 from hepnn.training.devices import has_bfloat16
 from hepnn.workflow.loading import load_workflow

@@ -221,7 +221,7 @@ def test_a_diverging_run_recovers():
 
 
 def test_a_schedule_that_the_clock_cut_short_replays(monkeypatch):
-    monkeypatch.setattr("hepnn.jobs.fitting.affordable_steps", lambda *_: (600, 1e-3))
+    monkeypatch.setattr("hepnn.jobs.learning.fitting.affordable_steps", lambda *_: (600, 1e-3))
     run = hepnn.train(
         squares(3000, model={"hidden": [8]}, train={"max_time": 1}, split={"folds": 2}), "timed"
     )

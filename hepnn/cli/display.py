@@ -75,7 +75,7 @@ def progress() -> Iterator[Progress]:
 
 
 def run(finished: "Run") -> None:
-    from hepnn.jobs.tables import comparison_tables, headline
+    from hepnn.jobs.results.tables import comparison_tables, headline
 
     print()
     for listed in comparison_tables(finished.metrics):
@@ -135,7 +135,7 @@ def table(listed: "Listed", columns: int | None = None) -> None:
 
 def cutflow(flows: dict[str, Any]) -> None:
     from hepnn.datasets.survey import FIRST_EVENTS
-    from hepnn.jobs.tables import cutflow_tables
+    from hepnn.jobs.results.tables import cutflow_tables
 
     for listed in cutflow_tables(flows):
         table(listed, columns=-1)  # yields need the whole sample's Σw

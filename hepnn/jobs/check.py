@@ -10,10 +10,10 @@ from hepnn.datasets.folds import Identity
 from hepnn.datasets.rows import common_layout
 from hepnn.datasets.survey import Survey, survey
 from hepnn.inference.outputs import branch_name, output_names
-from hepnn.jobs.description import chosen_model, reconstruction_names
 from hepnn.jobs.distillation import load_teacher, taught
-from hepnn.jobs.figures import Metrics
-from hepnn.jobs.metrics import as_json, cutflow_lines
+from hepnn.jobs.learning.description import chosen_model, reconstruction_names
+from hepnn.jobs.results.figures import Metrics
+from hepnn.jobs.results.metrics import as_json, cutflow_lines
 from hepnn.models.catalogue import resolve_model
 from hepnn.training.devices import choose_device
 from hepnn.workflow.loading import WorkflowLike, load_workflow

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from hepnn import plots
 from hepnn.core.errors import InputError
-from hepnn.jobs.figures import Metrics
 from hepnn.jobs.folder import locked, published, store_metrics, stored_metrics
-from hepnn.jobs.metrics import estimate, stored_curve
-from hepnn.jobs.tables import headline
+from hepnn.jobs.results.figures import Metrics
+from hepnn.jobs.results.metrics import estimate, stored_curve
+from hepnn.jobs.results.tables import headline
 from hepnn.plots.report import Page, Section, Table, save_picture, write_page
 
 

@@ -11,9 +11,9 @@ from hepnn.datasets.dataset import Dataset
 from hepnn.datasets.splitting import Splits
 from hepnn.evaluation import Estimate, kolmogorov_smirnov, roc_curve
 from hepnn.evaluation.classification import auc_with_influence
-from hepnn.jobs.figures import Metrics
-from hepnn.jobs.fitting import Job, Trained
-from hepnn.jobs.outcome import Outcome
+from hepnn.jobs.learning.fitting import Job, Trained
+from hepnn.jobs.results.figures import Metrics
+from hepnn.jobs.results.outcome import Outcome
 from hepnn.models.batches import apply
 from hepnn.models.scorer import Bag, Scorer, bagged
 from hepnn.store.checkpoints import Checkpoint

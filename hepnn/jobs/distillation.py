@@ -12,8 +12,8 @@ from hepnn.datasets.branches import adapted
 from hepnn.datasets.rows import Rows
 from hepnn.datasets.survey import FIRST_EVENTS, Survey
 from hepnn.inference.predictor import Predictor, load
-from hepnn.jobs.figures import Metrics, figure
-from hepnn.jobs.outcome import Outcome
+from hepnn.jobs.results.figures import Metrics, figure
+from hepnn.jobs.results.outcome import Outcome
 from hepnn.readers.formats import open_reader
 from hepnn.workflow.schema import Workflow
 

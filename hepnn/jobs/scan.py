@@ -17,8 +17,8 @@ from hepnn.datasets.reading import read_dataset
 from hepnn.datasets.survey import Survey
 from hepnn.jobs import folder as folders
 from hepnn.jobs.check import survey_for_training
-from hepnn.jobs.figures import Metrics
-from hepnn.jobs.fitting import blueprint_of
+from hepnn.jobs.learning.fitting import blueprint_of
+from hepnn.jobs.results.figures import Metrics
 from hepnn.jobs.scanning.choice import summarise
 from hepnn.jobs.scanning.points import Point, points_of
 from hepnn.jobs.scanning.report import write_report

@@ -22,13 +22,13 @@ from hepnn.inference.predictor import Predictor, load
 from hepnn.jobs import decorrelation, distillation
 from hepnn.jobs import folder as folders
 from hepnn.jobs.check import survey_for_training
-from hepnn.jobs.figures import Metrics
-from hepnn.jobs.findings import findings
-from hepnn.jobs.fitting import Trained, fit
-from hepnn.jobs.friends import write_ntuples
-from hepnn.jobs.metrics import as_json, measure
-from hepnn.jobs.outcome import Outcome
-from hepnn.jobs.reporting import write_report
+from hepnn.jobs.learning.fitting import Trained, fit
+from hepnn.jobs.results.figures import Metrics
+from hepnn.jobs.results.findings import findings
+from hepnn.jobs.results.friends import write_ntuples
+from hepnn.jobs.results.metrics import as_json, measure
+from hepnn.jobs.results.outcome import Outcome
+from hepnn.jobs.results.reporting import write_report
 from hepnn.training.ranks import Ranks, joined
 from hepnn.workflow.learning import Model
 from hepnn.workflow.loading import WorkflowLike, load_workflow, save_workflow

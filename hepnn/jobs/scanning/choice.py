@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hepnn.jobs.figures import Metrics
+from hepnn.jobs.results.figures import Metrics
 from hepnn.jobs.scanning.points import Point, family_name
 
 PRECISIONS = (0.01, 0.001)

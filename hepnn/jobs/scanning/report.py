@@ -8,9 +8,9 @@ from matplotlib.figure import Figure
 
 from hepnn import __version__, plots
 from hepnn.evaluation import Estimate
-from hepnn.jobs.figures import Metrics
-from hepnn.jobs.metrics import estimate
-from hepnn.jobs.tables import merit_name
+from hepnn.jobs.results.figures import Metrics
+from hepnn.jobs.results.metrics import estimate
+from hepnn.jobs.results.tables import merit_name
 from hepnn.plots import scans
 from hepnn.plots.report import Page, Section, Table, save_picture, write_page
 from hepnn.workflow.schema import Workflow

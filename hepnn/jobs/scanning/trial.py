@@ -13,11 +13,11 @@ from hepnn.core.publishing import staged
 from hepnn.datasets.dataset import Dataset
 from hepnn.datasets.splitting import Splits, split
 from hepnn.evaluation import anatomy
-from hepnn.jobs.figures import Metrics, held_out_figures
-from hepnn.jobs.fitting import Trained, fit
-from hepnn.jobs.metrics import as_json, validation_loss
-from hepnn.jobs.outcome import Outcome
-from hepnn.jobs.scoring import Scoring
+from hepnn.jobs.learning.fitting import Trained, fit
+from hepnn.jobs.results.figures import Metrics, held_out_figures
+from hepnn.jobs.results.metrics import as_json, validation_loss
+from hepnn.jobs.results.outcome import Outcome
+from hepnn.jobs.results.scoring import Scoring
 from hepnn.jobs.train import resolved
 from hepnn.models.batches import tensors
 from hepnn.models.dnn import plain_stack

@@ -13,8 +13,8 @@ from hepnn.datasets.splitting import Splits
 from hepnn.datasets.table import Table
 from hepnn.evaluation.roc import Roc, roc_curve
 from hepnn.inference.predictor import Predictor
-from hepnn.jobs.fitting import Trained
-from hepnn.jobs.scoring import Scored, Scores
+from hepnn.jobs.learning.fitting import Trained
+from hepnn.jobs.results.scoring import Scored, Scores
 
 CHECK_ROWS = 20_000
 

@@ -13,9 +13,9 @@ from hepnn.evaluation import Estimate, kolmogorov_smirnov, weighted_mean
 from hepnn.evaluation.classification import auc_with_influence
 from hepnn.evaluation.importance import permutation_importance
 from hepnn.evaluation.roc import Passing, Roc
-from hepnn.jobs.figures import Metrics, class_scaled, figure, held_out_figures
-from hepnn.jobs.fitting import Trained
-from hepnn.jobs.outcome import Outcome
+from hepnn.jobs.learning.fitting import Trained
+from hepnn.jobs.results.figures import Metrics, class_scaled, figure, held_out_figures
+from hepnn.jobs.results.outcome import Outcome
 
 
 def estimate(metrics: Metrics, name: str) -> Estimate:

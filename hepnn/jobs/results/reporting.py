@@ -13,10 +13,10 @@ from hepnn.core.layout import FEATURES
 from hepnn.datasets.splitting import tested_samples
 from hepnn.evaluation import Estimate
 from hepnn.inference.outputs import branch_name
-from hepnn.jobs import tables
-from hepnn.jobs.figures import Metrics
-from hepnn.jobs.metrics import estimate
-from hepnn.jobs.outcome import Outcome
+from hepnn.jobs.results import tables
+from hepnn.jobs.results.figures import Metrics
+from hepnn.jobs.results.metrics import estimate
+from hepnn.jobs.results.outcome import Outcome
 from hepnn.models.batches import tensors
 from hepnn.models.cnn import CNN
 from hepnn.plots.classification import Distribution

@@ -14,8 +14,8 @@ from hepnn.core.progress import SILENT, Progress
 from hepnn.datasets.dataset import VALIDATION_ROWS, Dataset
 from hepnn.datasets.splitting import Splits, split
 from hepnn.inference.predictor import Predictor
-from hepnn.jobs.description import chosen_model, describe, trained_layout
-from hepnn.jobs.examples import examples_of
+from hepnn.jobs.learning.description import chosen_model, describe, trained_layout
+from hepnn.jobs.learning.examples import examples_of
 from hepnn.models.batches import apply
 from hepnn.models.scorer import Bag, Scorer, bagged
 from hepnn.store.checkpoints import Checkpoint, State

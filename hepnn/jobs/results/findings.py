@@ -7,9 +7,9 @@ import numpy as np
 from hepnn.datasets.folds import mix
 from hepnn.datasets.shards import ROWS
 from hepnn.evaluation import auc, weighted_mean
-from hepnn.jobs.figures import Metrics
-from hepnn.jobs.metrics import estimate
-from hepnn.jobs.outcome import Outcome
+from hepnn.jobs.results.figures import Metrics
+from hepnn.jobs.results.metrics import estimate
+from hepnn.jobs.results.outcome import Outcome
 
 SENTINELS = (-99, -999, -9999, -99999, 999, 9999)
 

@@ -1,7 +1,7 @@
 """Metrics as the report's and the terminal's tables."""
 
-from hepnn.jobs.figures import Metrics
-from hepnn.jobs.metrics import estimate
+from hepnn.jobs.results.figures import Metrics
+from hepnn.jobs.results.metrics import estimate
 from hepnn.plots.report import Table
 
 

@@ -7,7 +7,7 @@ from hepnn.core.columns import Column
 from hepnn.core.progress import Progress
 from hepnn.datasets.dataset import Dataset, File
 from hepnn.inference.predictor import Predictor
-from hepnn.jobs.scoring import Scores, Scoring
+from hepnn.jobs.results.scoring import Scores, Scoring
 from hepnn.writers.ntuples import TREE, file_names, write_tree
 
 Block = dict[str, Column]

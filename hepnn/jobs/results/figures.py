@@ -16,7 +16,7 @@ from hepnn.evaluation import (
     residual_summary,
     weighted_mean,
 )
-from hepnn.jobs.outcome import Contest, Outcome
+from hepnn.jobs.results.outcome import Contest, Outcome
 from hepnn.workflow.schema import Report
 
 Metrics = dict[str, Any]

@@ -1,0 +1,1 @@
+"""From trained networks to ntuples, metrics and the report."""
