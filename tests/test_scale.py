@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from events import blob, cli, jets, ntuple, two_blobs, write
 from hypothesis import given
 from hypothesis import strategies as st
@@ -377,3 +378,16 @@ def test_two_gloo_ranks_train_what_one_process_does():
         for path in (Path("runs/w"), hepnn.train("w.yaml", "alone").path)
     ]
     np.testing.assert_allclose(*scores, atol=1e-4)
+
+
+def test_chunks_scored_side_by_side_keep_their_order_and_the_thread_count(
+    monkeypatch, small_chunks
+):
+    predictor, events = hepnn.train(two_blobs()).predictor, blob(5200)
+    alone, threads, later = predictor.predict(events), torch.get_num_threads(), []
+    monkeypatch.setattr("hepnn.inference.predictor.LANE_ENTRIES", 500)
+    for name, values in predictor.predict(events).items():
+        np.testing.assert_allclose(values, alone[name], atol=1e-6)
+    thread = threading.Thread(target=lambda: later.append(torch.get_num_threads()))
+    thread.start(), thread.join()
+    assert [torch.get_num_threads(), *later] == [threads, threads]

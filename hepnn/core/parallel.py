@@ -29,9 +29,12 @@ class Workers:
     remote = False
     """Whether work is pickled on its way."""
 
+    def __init__(self, most: int | None = None) -> None:
+        self.most = most
+
     @property
     def count(self) -> int:
-        return cores()
+        return min(cores(), self.most or cores())
 
     @contextmanager
     def executor(self) -> Iterator[Executor]:
@@ -85,13 +88,6 @@ class Processes(Workers):
     caller's script again."""
 
     remote = True
-
-    def __init__(self, most: int) -> None:
-        self.most = most
-
-    @property
-    def count(self) -> int:
-        return max(min(cores(), self.most), 1)
 
     @contextmanager
     def executor(self) -> Iterator[Executor]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
+import torch
 
 from hepnn.core.chunk import Chunk
 from hepnn.core.columns import Array, Column, Lists, Numbers
@@ -25,7 +26,7 @@ from hepnn.datasets.scopes import EventScope
 from hepnn.features.particles import concatenate
 from hepnn.inference.lazy import is_lazy, predict_lazily
 from hepnn.inference.outputs import aligned, branch_name, column_names, output_names
-from hepnn.models.batches import apply
+from hepnn.models.batches import apply, torch_threads
 from hepnn.readers.base import Reader, SeveralTrees, Source
 from hepnn.readers.formats import open_reader
 from hepnn.readers.shipping import Shipment, received, shipments
@@ -33,6 +34,7 @@ from hepnn.readers.sources import file_sources
 from hepnn.store.model import SampleRecord, SavedModel, load_model, output_count
 
 Value = TypeVar("Value")
+LANE_ENTRIES = 300_000  # a few chunks for each thread, so that none is left alone with the last
 
 
 class Predictor:
@@ -109,7 +111,16 @@ class Predictor:
         def read(shipment: Shipment) -> Rows:
             return self.rows(received(shipment), known, keep)
 
-        # Threads read ahead, and torch's own threads score.
+        threads = torch.get_num_threads()
+        lanes = min(threads, workers.count, (reader.entries or 0) // LANE_ENTRIES)
+
+        def whole(shipment: Shipment) -> dict[str, Column]:
+            with torch_threads(threads // lanes, threads):
+                return self._scored(read(shipment), known, keep)
+
+        if lanes > 1:  # with a chunk each, cores don't wait for each other after every product
+            yield from Workers(lanes).map(whole, chunks)
+            return
         small = reader.entries is not None and reader.entries < 50_000
         for rows in map(read, chunks) if small else workers.map(read, chunks):
             yield self._scored(rows, known, keep)

@@ -46,6 +46,10 @@ def deep_recipe(rows: int, regression: bool, length: float, learning_rate: float
     return Recipe(int(length * rows**0.5), batch_size, learning_rate, decay, averaging=0.99)
 
 
+def rows_holding(capacity: int, each: int) -> int:
+    return min(max(capacity // max(each, 1), 256), 4096)
+
+
 class Calibrated(nn.Module):
     """A part of a network that takes its scaling from a whole batch."""
 
@@ -83,6 +87,11 @@ class Network(nn.Module):
         for module in self.modules():
             if isinstance(module, Calibrated):
                 module.calibrate(batch)
+
+    def scoring_rows(self, particles: int) -> int:
+        """How many rows of up to that many particles to score at once. Fewer cost more calls;
+        more leave the CPU's cache."""
+        return 256 if self.layout.groups or self.layout.images else 4096
 
     def opinions(self, batch: Batch) -> Tensor:
         """[members, rows, outputs]. Each member of an ensemble is trained on its own loss."""

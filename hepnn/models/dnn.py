@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from hepnn.core.errors import WorkflowError
 from hepnn.core.layout import Layout
-from hepnn.models.base import ACTIVATIONS, Batch, Calibrated, Network, Recipe
+from hepnn.models.base import ACTIVATIONS, Batch, Calibrated, Network, Recipe, rows_holding
 from hepnn.models.context import Context
 from hepnn.models.flattening import Flatten
 from hepnn.models.layers import Head, MemberLinear, full_precision
@@ -85,6 +85,11 @@ class DNN(Network):
             return recipe
         steps = max(int(3.3 * rows**0.5), 6 * rows // recipe.batch_size)
         return replace(recipe, steps=steps, learning_rate=2e-2 * min(1, (50_000 / rows) ** 0.3))
+
+    def scoring_rows(self, particles: int) -> int:
+        if isinstance(self.body, _Ensemble):
+            return rows_holding(120_000, self.body.flatten.width)
+        return min(super().scoring_rows(particles), 2048)
 
     def opinions(self, batch: Batch) -> Tensor:
         result: Tensor = self.body(batch)

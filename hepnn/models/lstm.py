@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from hepnn.core.errors import WorkflowError
 from hepnn.core.layout import Group, Layout
-from hepnn.models.base import Batch, Network, Recipe, deep_recipe
+from hepnn.models.base import Batch, Network, Recipe, deep_recipe, rows_holding
 from hepnn.models.context import Context
 from hepnn.models.encoding import ParticleEncoder, pooled, present
 from hepnn.models.invariants import picked
@@ -46,6 +46,9 @@ class LSTM(Network):
 
     def calibrate(self, batch: Batch) -> None:
         super().calibrate({**batch, **self.lists.of(batch)})
+
+    def scoring_rows(self, particles: int) -> int:
+        return rows_holding(20_000, particles)
 
     def forward(self, batch: Batch) -> Tensor:
         lists = self.lists.of(batch).values()

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from hepnn.core.errors import WorkflowError
 from hepnn.core.layout import Layout
-from hepnn.models.base import Batch, Network
+from hepnn.models.base import Batch, Network, rows_holding
 from hepnn.models.context import Context
 from hepnn.models.encoding import ParticleEncoder, pooled, present
 from hepnn.models.layers import Head, stack
@@ -50,6 +50,9 @@ class Siamese(Network):
         singles = [size for size, g in zip(sizes, layout.groups, strict=True) if not g.is_list]
         joint = lists + (2 * singles[0] if symmetric and singles else sum(singles))
         self.head = Head([joint + self.context.width, *hidden], outputs, activation, dropout)
+
+    def scoring_rows(self, particles: int) -> int:
+        return rows_holding(20_000, particles)
 
     def forward(self, batch: Batch) -> Tensor:
         parts, singles = [self.context(batch)], []
