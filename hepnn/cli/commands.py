@@ -1,11 +1,14 @@
 """The commands. Each imports its job when it runs, so that --help is quick."""
 
+import gc
 import io
 import json
 import os
 import shlex
 import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -32,6 +35,18 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
+
+
+@contextmanager
+def _importing() -> Iterator[None]:
+    """Libraries' objects live as long as the process, and looking for garbage among them would
+    take a fifth of a short command."""
+    gc.disable()
+    try:
+        yield
+        gc.freeze()
+    finally:
+        gc.enable()
 
 
 def _print_version(wanted: bool) -> None:
@@ -69,7 +84,8 @@ def train(
     settings = load_workflow(
         workflow, changes(preset, overrides)
     )  # a typo shouldn't wait for torch
-    from hepnn.jobs.train import train
+    with _importing():
+        from hepnn.jobs.train import train
 
     with display.progress() as progress:
         run = train(
@@ -102,7 +118,8 @@ def scan(
     from hepnn.workflow.loading import load_workflow
 
     settings = load_workflow(workflow, changes(preset, overrides))
-    from hepnn.jobs.scan import scan
+    with _importing():
+        from hepnn.jobs.scan import scan
 
     with display.progress() as progress:
         done = scan(
@@ -127,7 +144,9 @@ def templates(
 ) -> None:
     """Write fit histograms and a pyhf workspace."""
     from hepnn.cli import display
-    from hepnn.jobs.templates import templates
+
+    with _importing():
+        from hepnn.jobs.templates import templates
 
     with display.progress() as progress:
         filled = templates(
@@ -140,7 +159,9 @@ def templates(
 def export(run: RunFolder, output: Output, overwrite: Overwrite = False) -> None:
     """Write each fold's network as ONNX, checked in ONNX Runtime."""
     from hepnn.cli import display
-    from hepnn.jobs.export import export
+
+    with _importing():
+        from hepnn.jobs.export import export
 
     with display.progress() as progress:
         written = export(run, output, overwrite=overwrite, progress=progress)
@@ -159,7 +180,9 @@ def predict(
 ) -> None:
     """Score files, writing a friend ntuple for each."""
     from hepnn.cli import display
-    from hepnn.jobs.predict import predict
+
+    with _importing():
+        from hepnn.jobs.predict import predict
 
     with display.progress() as progress:
         written = predict(
@@ -185,7 +208,9 @@ def features(
 ) -> None:
     """Write inputs, targets and weights, without training."""
     from hepnn.cli import display
-    from hepnn.jobs.export_features import export_features
+
+    with _importing():
+        from hepnn.jobs.export_features import export_features
 
     with display.progress() as progress:
         written = export_features(
@@ -207,7 +232,9 @@ def inspect(
 ) -> None:
     """Show a file's trees, collections and branches."""
     from hepnn.cli import display
-    from hepnn.jobs.inspection import inspect, starter_workflow
+
+    with _importing():
+        from hepnn.jobs.inspection import inspect, starter_workflow
 
     if workflow:
         print(starter_workflow(inspect(file, tree)))
@@ -219,7 +246,9 @@ def inspect(
 def check(workflow: WorkflowFile, overrides: Overrides = None, preset: Preset = None) -> None:
     """Try a workflow on the first events of every file."""
     from hepnn.cli import display
-    from hepnn.jobs.check import check
+
+    with _importing():
+        from hepnn.jobs.check import check
 
     with display.progress() as progress:
         cutflow = check(workflow, changes(preset, overrides), progress)
@@ -236,7 +265,9 @@ def generate(
 ) -> None:
     """Write the generated samples as ROOT files."""
     from hepnn.cli import display
-    from hepnn.jobs.generate import generate
+
+    with _importing():
+        from hepnn.jobs.generate import generate
 
     with display.progress() as progress:
         written = generate(
@@ -257,7 +288,9 @@ def compare(
 ) -> None:
     """Overlay runs in one report."""
     from hepnn.cli import display
-    from hepnn.jobs.compare import compare
+
+    with _importing():
+        from hepnn.jobs.compare import compare
 
     display.table(compare(runs, output, overwrite=overwrite))
     print(f"Report: {output / 'report.html'}")
