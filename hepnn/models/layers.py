@@ -51,4 +51,6 @@ class MemberLinear(nn.Module):
         self.bias = nn.Parameter(torch.zeros(members, 1, after))
 
     def forward(self, x: Tensor) -> Tensor:
+        if self.training and self.weight.shape[-1] == 1:  # as a product, its gradient is slow
+            return (x * self.weight.mT).sum(-1, keepdim=True) + self.bias
         return torch.baddbmm(self.bias, x, self.weight)

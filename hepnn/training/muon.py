@@ -9,6 +9,7 @@ from hepnn.store.checkpoints import State
 from hepnn.training.devices import has_bfloat16
 
 MOMENTUM = 0.9
+SMALL = 1_500_000  # multiplications; below this, a bfloat16 product's call costs more than it saves
 
 
 def as_matrices(weight: Tensor) -> Tensor:
@@ -21,7 +22,7 @@ def orthogonalised(matrices: Tensor) -> Tensor:
     tall = matrices.shape[-2] > matrices.shape[-1]
     x = matrices.mT if tall else matrices
     x = x / (x.norm(dim=(-2, -1), keepdim=True) + 1e-20)
-    x = x.bfloat16() if has_bfloat16(x.device) else x
+    x = x.bfloat16() if x.numel() * x.shape[-2] > SMALL and has_bfloat16(x.device) else x
     for _ in range(5):
         gram = x @ x.mT
         x = torch.baddbmm(
