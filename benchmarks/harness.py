@@ -33,6 +33,14 @@ def peer_python(name):
     return folder / "bin/python"
 
 
+def peer_modules(name, requirement):
+    """Makes a peer importable that has to share this environment's torch."""
+    if not (folder := cache_folder() / "peers" / name).exists():
+        command = ["-m", "pip", "install", "-q", "--no-deps", "--target", folder, requirement]
+        subprocess.run([sys.executable, *command], check=True)
+    sys.path.append(str(folder))
+
+
 def root_program():
     """ROOT, from HEPNN_TEST_ROOT or else from conda-forge."""
     folder = Path(os.environ.get("HEPNN_TEST_ROOT") or cache_folder() / "peers" / "root")
@@ -58,6 +66,12 @@ def seconds(work, repeats=1):
         work()
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def in_turn(*works, rounds=3):
+    """Each one's best time. They take turns, so that a slow spell of the machine hits all."""
+    times = [[seconds(work) for work in works] for _ in range(rounds)]
+    return [min(own) for own in zip(*times, strict=True)]
 
 
 def heading(title, *columns):

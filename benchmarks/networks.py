@@ -1,17 +1,18 @@
 """Each network's training and scoring rate, beside the same module in a plain torch loop.
 
 The plain loop slices padded tensors, in float32, with fused AdamW and the same batch size.
+With a GPU, both run on it.
 """
 
+import copy
 import tempfile
-import time
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import nanoaod
-import numpy as np
 import torch
-from harness import heading, row, seconds
+from harness import heading, in_turn, row
 from torch.profiler import profile
 
 from hepnn.datasets.reading import read_dataset
@@ -34,51 +35,51 @@ CASES = {
 }
 
 
-def rate(step, size):
+def rates(events, *works):
     """Thousand events per second, after a warm-up."""
-    step(), step()
-    start, done = time.perf_counter(), 0
-    while time.perf_counter() - start < 1.5:
-        step()
-        done += size
-    return done / (time.perf_counter() - start) / 1000
+    in_turn(*works, rounds=1)
+    return [events / 1000 / spent for spent in in_turn(*works, rounds=4)]
 
 
 def compare(name, trainer):
     pool, size = trainer.examples.resident, trainer.recipe.batch_size
-    network = trainer.judged
-    padded, labels = (
-        tensors(pool.inputs, pool.rows),
-        torch.from_numpy(pool.values["truth"][pool.rows] == 0).float(),
-    )
-    adam = torch.optim.AdamW(network.parameters(), fused=True)
+    network, device = trainer.judged, trainer.objective.device
+    stepped = copy.deepcopy(network).train()
+    padded = tensors(pool.inputs, pool.rows, device)
+    labels = torch.from_numpy(pool.values["truth"][pool.rows] == 0).float().to(device)
+    adamw = torch.optim.AdamW(stepped.parameters(), fused=True)
+    steps, count = (8, 4096) if name in ("interaction", "cnn") else (64, 49_152)
 
-    def plain_step():
-        rows = torch.randint(len(labels), (size,))
-        outputs = network.opinions({key: x[rows] for key, x in padded.items()})[..., 0]
-        adam.zero_grad()
-        torch.nn.functional.binary_cross_entropy_with_logits(
-            outputs, labels[rows].expand_as(outputs)
-        ).backward()
-        adam.step()
+    def plain_steps():
+        for rows in torch.randint(len(labels), (steps, size), device=device):
+            outputs = stepped.opinions({key: x[rows] for key, x in padded.items()})[..., 0]
+            adamw.zero_grad()
+            loss = torch.nn.functional.binary_cross_entropy_with_logits(
+                outputs, labels[rows].expand_as(outputs)
+            )
+            loss.backward()
+            adamw.step()
+        return loss.item()
 
-    own_steps = torch.no_grad()(lambda: trainer.advance(0, 8))
-    some = np.arange(8192)
+    @torch.no_grad()
+    def own_steps(optimiser=trainer.optimiser):
+        trainer.optimiser = optimiser
+        trainer.advance(0, steps)
 
     @torch.no_grad()
     def plain_scoring():
-        return [network({key: x[rows] for key, x in padded.items()}) for rows in np.split(some, 8)]
+        starts = range(0, count, 1024)
+        scores = [network({key: x[k : k + 1024] for key, x in padded.items()}) for k in starts]
+        return torch.cat(scores).cpu()
 
-    plain, default = rate(plain_step, size), trainer.optimiser
-    trainer.optimiser = Optimiser(
+    adam = Optimiser(
         trainer.gradients.tunables, replace(trainer.recipe, optimizer="adam", learning_rate=1e-3)
     )
-    with_adam, trainer.optimiser = (rate(own_steps, 8 * size), plain), default
-    training = rate(own_steps, 8 * size), plain
-    scoring = [
-        len(some) / 1000 / seconds(work, 3)
-        for work in (lambda: apply(network, pool.inputs, pool.rows[some], 1), plain_scoring)
-    ]
+    *own, plain = rates(steps * size, partial(own_steps, adam), own_steps, plain_steps)
+    with_adam, training = ((ours, plain) for ours in own)
+    scoring = rates(
+        count, partial(apply, network, pool.inputs, pool.rows[:count], 1), plain_scoring
+    )
     with profile() as trace:
         own_steps()
     spent = {event.key: event.self_cpu_time_total for event in trace.key_averages()}
@@ -86,7 +87,7 @@ def compare(name, trainer):
         spent.values()
     )
     cells = [
-        f"{ours:.3g} / {plain:.3g} ({ours / plain:.1f}×)"
+        f"{ours:,.4g} / {plain:,.4g} ({ours / plain:.1f}×)"
         for ours, plain in (with_adam, training, scoring)
     ]
     row(name, *cells, f"{share:.0%}")

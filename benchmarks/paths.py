@@ -15,7 +15,7 @@ import awkward as ak
 import nanoaod
 import numpy as np
 import uproot
-from harness import HEPNN, HERE, answer, heading, public, root_program, row, seconds
+from harness import HEPNN, HERE, answer, heading, in_turn, public, root_program, row, seconds
 from peers import uproot_loop
 
 import hepnn
@@ -25,20 +25,27 @@ from hepnn.jobs.folder import stored_metrics
 from hepnn.jobs.predict import predict
 
 SIZES = (10_000, 1_000_000, 10_000_000)
+BARE = {
+    "LHE": "import pylhe; sum(1 for _ in pylhe.LHEFile.fromfile({}).events)",
+    "HepMC": "import pyhepmc; sum(1 for _ in pyhepmc.open({}))",
+    "Parquet": f"import pyarrow.parquet as p; p.read_table({{}}, columns={uproot_loop.BRANCHES})",
+    "CSV": "import pyarrow.csv; pyarrow.csv.read_csv({})",
+}
 
 
 def process(*command, **options):
-    return seconds(
-        partial(subprocess.run, list(map(str, command)), check=True, capture_output=True, **options)
+    return partial(
+        subprocess.run, list(map(str, command)), check=True, capture_output=True, **options
     )
-
-
-def repeats(count):
-    return 1 if count > 2_000_000 else 3
 
 
 def compared(ours, *peers):
     return f"{ours:.3g}", *(f"{peer:.3g} ({peer / ours:.1f}×)" for peer in peers)
+
+
+def features(folder, settings):
+    workflow = nanoaod.saved(folder, settings)
+    return process(HEPNN, "features", workflow, "-o", folder / "features", "--overwrite")
 
 
 def reading(folder):
@@ -65,17 +72,17 @@ def reading(folder):
                     rtol=1e-3,
                     atol=1e-2,
                 )
-            times = [seconds(partial(hepnn.read, path, **keys), repeats(count))]
-            times += [
-                seconds(partial(uproot_loop.features, path, n), repeats(count))
-                for n in (1, cores())
-            ]
+            times = in_turn(
+                partial(hepnn.read, path, **keys),
+                *(partial(uproot_loop.features, path, n) for n in (1, cores())),
+            )
             times.append(answer([*root, f'{HERE}/peers/features.C("{path}", "", {cores()})']))
             row(kind, f"{count:,}", "Python", *compared(*times))
-            workflow = nanoaod.saved(folder, nanoaod.workflow(path))
-            times = [process(HEPNN, "features", workflow, "-o", folder / "features", "--overwrite")]
-            times += [process(*loop, path, out, n) for n in (1, cores())]
-            times.append(process(*root, f'{HERE}/peers/features.C("{path}", "{out}", {cores()})'))
+            times = in_turn(
+                features(folder, nanoaod.workflow(path)),
+                *(process(*loop, path, out, n) for n in (1, cores())),
+                process(*root, f'{HERE}/peers/features.C("{path}", "{out}", {cores()})'),
+            )
             row(kind, f"{count:,}", "CLI", *compared(*times))
 
 
@@ -91,24 +98,16 @@ def scoring(folder):
     )
     for count in SIZES:
         path, out = nanoaod.written(folder, count), folder / "out.root"
-        ours = seconds(
-            partial(predict, run.path, [path], folder / "scored", overwrite=True), repeats(count)
+        times = in_turn(
+            partial(predict, run.path, [path], folder / "scored", overwrite=True),
+            partial(uproot_loop.main, path, out, 1, run.path),
         )
-        row(
-            f"{count:,}",
-            "Python",
-            *compared(
-                ours, seconds(partial(uproot_loop.main, path, out, 1, run.path), repeats(count))
-            ),
+        row(f"{count:,}", "Python", *compared(*times))
+        times = in_turn(
+            process(HEPNN, "predict", run.path, path, "-o", folder / "scored", "--overwrite"),
+            process(sys.executable, HERE / "peers/uproot_loop.py", path, out, 1, run.path),
         )
-        ours = process(HEPNN, "predict", run.path, path, "-o", folder / "scored", "--overwrite")
-        row(
-            f"{count:,}",
-            "CLI",
-            *compared(
-                ours, process(sys.executable, HERE / "peers/uproot_loop.py", path, out, 1, run.path)
-            ),
-        )
+        row(f"{count:,}", "CLI", *compared(*times))
     heading("Predictor.predict, from awkward arrays, milliseconds", "Events", "hepnn")
     table = uproot.open(small)["Events"].arrays()
     table = table[ak.sum(table.Muon_pt > 20, axis=1) >= 2]
@@ -137,36 +136,42 @@ def metrics(folder):
                 *peer.roc_curve(signal, score, sample_weight=weight, drop_intermediate=False)[:2]
             )
 
-        row(f"{count:,}", *compared(seconds(ours, 2), seconds(theirs, 2)))
+        row(f"{count:,}", *compared(*in_turn(ours, theirs)))
 
 
 def formats(folder):
     import pyarrow.csv
-    import pyarrow.parquet
     import pyhepmc
-    import pylhe
 
     heading(
-        "Other formats to features, seconds",
+        "Other formats to features, seconds: hepnn / the bare read",
         "Format",
         "Events",
-        "hepnn",
-        "The bare read",
-        "hepnn over bare",
+        "Python",
+        "CLI",
     )
 
-    def report(name, count, path, bare, **keys):
-        ours, theirs = seconds(partial(hepnn.read, path, **keys), 2), seconds(bare, 2)
-        row(name, f"{count:,}", f"{ours:.3g}", f"{theirs:.3g}", f"{ours / theirs:.2f}")
-
-    def walk(events):
-        return sum(1 for _ in events)
+    def report(name, count, path, keys):
+        bare = BARE[name].format(repr(str(path)))
+        fields = [field for field in keys["define"] if field != "pair"]
+        pairs = (
+            in_turn(partial(hepnn.read, path, **keys, fields=fields), partial(exec, bare, {})),
+            in_turn(
+                features(folder, {"samples": {"s": str(path)}, "inputs": fields, **keys}),
+                process(sys.executable, "-c", bare),
+                rounds=2,
+            ),
+        )
+        row(name, f"{count:,}", *(f"{a:.3g} / {b:.3g} = {a / b:.2f}" for a, b in pairs))
 
     final = {"define": {"ht": "sum(particles[particles.status == 1].pt)"}}
-    (lhe := folder / "events.lhe").write_bytes(
-        gzip.decompress(public("generators/madgraph_z_fxfx.lhe.gz").read_bytes())
-    )
-    report("LHE", 10_000, lhe, lambda: walk(pylhe.LHEFile.fromfile(lhe).events), **final)
+    text = gzip.decompress(public("generators/madgraph_z_fxfx.lhe.gz").read_bytes())
+    start, stop = text.index(b"<event"), text.rindex(b"</LesHouchesEvents>")
+    for copies in (1, 10):
+        (lhe := folder / "events.lhe").write_bytes(
+            text[:start] + text[start:stop] * copies + text[stop:]
+        )
+        report("LHE", 10_000 * copies, lhe, final)
     with (
         pyhepmc.open(public("generators/hepmc2.hepmc")) as source,
         pyhepmc.open(hepmc := folder / "events.hepmc", "w") as copies,
@@ -174,36 +179,20 @@ def formats(folder):
         event = source.read()
         for _ in range(500):
             copies.write(event)
-    report("HepMC", 500, hepmc, lambda: walk(pyhepmc.open(hepmc)), **final)
-    for count in SIZES[:2]:
+    report("HepMC", 500, hepmc, final)
+    for count in SIZES:
         table = uproot.open(nanoaod.written(folder, count))["Events"].arrays(
             filter_name=["Muon_*", "Jet_*", "MET_pt"]
         )
-        ak.to_parquet(
-            table,
-            parquet := folder / "events.parquet",
-            row_group_size=100_000,
-            extensionarray=False,
-        )
-        report(
-            "Parquet",
-            count,
-            parquet,
-            partial(pyarrow.parquet.read_table, parquet, columns=uproot_loop.BRANCHES),
-            **nanoaod.KEYS,
-            fields=nanoaod.FEATURES,
-        )
+        parquet = folder / "events.parquet"
+        ak.to_parquet(table, parquet, row_group_size=100_000, extensionarray=False)
+        report("Parquet", count, parquet, nanoaod.KEYS)
+    for count in SIZES:
         columns = dict(
             zip("abcdefgh", np.random.default_rng(0).normal(size=(8, count)).round(6), strict=True)
         )
         pyarrow.csv.write_csv(pyarrow.table(columns), csv := folder / "events.csv")
-        report(
-            "CSV",
-            count,
-            csv,
-            partial(pyarrow.csv.read_csv, csv),
-            define={n + "2": f"{n}^2" for n in columns},
-        )
+        report("CSV", count, csv, {"define": {n + "2": f"{n}^2" for n in columns}})
 
 
 def tmva(folder):
@@ -239,14 +228,8 @@ def tmva(folder):
     workflow = nanoaod.saved(
         folder, {"samples": samples, "inputs": list(columns), "split": {"test": 0.2}}
     )
-    spent = process(
-        HEPNN,
-        "train",
-        workflow,
-        "-o",
-        folder / "ours",
-        env=os.environ | {"HEPNN_CACHE": str(folder)},
-    )
+    uncached = os.environ | {"HEPNN_CACHE": str(folder)}
+    spent = seconds(process(HEPNN, "train", workflow, "-o", folder / "ours", env=uncached))
     result = stored_metrics(folder / "ours")
     row(
         "hepnn, defaults",

@@ -1,7 +1,7 @@
 """Generator-level top tagging: our networks with their defaults, then weaver-core's ParticleNet and
 ParT for as long as our interaction network trained, on the same jets.
 
-pip install --no-deps weaver-core; python benchmarks/top_tagging.py [model ...]
+Usage: top_tagging.py [model ...]
 """
 
 import sys
@@ -11,8 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from weaver.nn.model.ParticleNet import ParticleNet
-from weaver.nn.model.ParticleTransformer import ParticleTransformer
+from harness import peer_modules
 
 import hepnn
 from hepnn.datasets.reading import read_dataset
@@ -23,6 +22,10 @@ from hepnn.jobs.results.metrics import estimate
 from hepnn.models.invariants import Polar, around_axis
 from hepnn.training.devices import has_bfloat16
 from hepnn.workflow.loading import load_workflow
+
+peer_modules("weaver", "weaver-core==0.5.5")
+from weaver.nn.model.ParticleNet import ParticleNet  # noqa: E402
+from weaver.nn.model.ParticleTransformer import ParticleTransformer  # noqa: E402
 
 WORKFLOW = Path(__file__).parent.parent / "workflows/top_tagging.yaml"
 SIZES = ["samples.top.generate.events=216000", "samples.qcd.generate.events=146000", "memory=2"]
