@@ -98,3 +98,12 @@ def test_kolmogorov_smirnov_against_scipy():
 def test_confusion_keeps_the_sign():
     matrix = confusion_matrix([0, 0, 0, 1], [0, 1, 1, 1], 2, [3, 2, -1, 5])
     assert [[cell.value for cell in row] for row in matrix] == [[0.75, 0.25], [0, 1]]
+
+
+@given(st.lists(st.floats(width=32, allow_nan=False), min_size=2, max_size=40))
+def test_single_precision_scores_rank_as_double_ones_do(scores):
+    signal, weights = np.arange(len(scores)) % 2, np.arange(len(scores)) + 1.0
+    single, double = (roc_curve(signal, np.array(scores, kind), weights) for kind in ("f4", "f8"))
+    assert single.thresholds[1:].tolist() == sorted(set(scores), reverse=True)
+    assert single.signal.weight.tolist() == double.signal.weight.tolist()
+    assert single.auc == double.auc

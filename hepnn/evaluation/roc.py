@@ -42,13 +42,13 @@ class Roc:
     @cached_property
     def auc(self) -> Estimate:
         """The chance that signal outscores background, ties counting half, with DeLong's error."""
-        area = float((np.diff(self.signal.efficiency) * self._placements[0]).sum())
-        variance = sum(
-            (np.diff(side.variance) * (placement - area) ** 2).sum() / side.weight[-1] ** 2
-            for side, placement in zip(
-                (self.signal, self.background), self._placements, strict=True
+        area = float(np.einsum("i,i", np.diff(self.signal.efficiency), self._placements[0]))
+        variance = 0.0
+        for side, placement in zip((self.signal, self.background), self._placements, strict=True):
+            pull = placement - area
+            variance += (
+                np.einsum("i,i,i", np.diff(side.variance), pull, pull) / side.weight[-1] ** 2
             )
-        )
         return Estimate(area, float(np.sqrt(max(variance, 0))))
 
     def thinned(self) -> "Roc":
@@ -107,16 +107,34 @@ def roc_curve(is_signal: Any, scores: Any, weights: Any = None, variances: Any =
         )
     if np.isnan(scores).any() or not np.isfinite(w).all():
         raise InputError("scores or weights are NaN; take the selected events only")
-    order = np.argsort(scores)[::-1]
-    ranked, w, signal = scores[order], w[order], signal[order]
-    v = w * w if variances is None else np.asarray(variances, np.float64)[order]
-    ends = np.flatnonzero(np.r_[ranked[1:] != ranked[:-1], True][: len(ranked)])
+    order = _descending(scores)
+    ranked, w, signal = scores.take(order), w.take(order), signal.take(order)
+    v = w * w if variances is None else np.asarray(variances, np.float64).take(order)
+    ends = np.flatnonzero(np.r_[True, ranked[1:] != ranked[:-1], True][: len(ranked) + 1])
+    running = np.zeros(len(w) + 1)  # one array for all sums: fresh memory is slower than they are
+
+    def passing(values: Array, side: Array) -> Array:
+        np.multiply(values, side, out=running[1:])
+        return np.cumsum(running, out=running).take(ends)
+
     sides = []
     for name, side in (("signal", signal), ("background", ~signal)):
-        if not (own := w * side).sum() > 0:
+        sides.append(Passing(passing(w, side), passing(v, side)))
+        if not sides[-1].weight[-1] > 0:
             raise InputError(f"a ROC curve needs {name} with a positive total weight")
-        sides.append(Passing(*(np.r_[0, np.cumsum(x)[ends]] for x in (own, v * side))))
-    return Roc(np.r_[np.inf, ranked[ends]], *sides)
+    return Roc(np.r_[np.inf, ranked.take(ends[:-1])], *sides)
+
+
+def _descending(scores: Array) -> Array:
+    """The order. Sorting integers that hold a score and its index is faster than argsort."""
+    if scores.dtype != np.float32 or len(scores) >= 2**32:
+        return np.argsort(scores)[::-1]
+    bits = scores.view(np.int32)
+    keys = np.left_shift(~(bits ^ (bits >> 31 & 0x7FFFFFFF)), 32, dtype=np.int64)
+    keys |= np.arange(len(keys), dtype=np.uint32)
+    keys.sort()
+    keys &= 0xFFFFFFFF
+    return np.asarray(keys)
 
 
 def auc(is_signal: Any, scores: Any, weights: Any = None) -> Estimate:
