@@ -1,7 +1,6 @@
 """Each network's training and scoring rate, beside the same module in a plain torch loop.
 
 The plain loop slices padded tensors, in float32, with fused AdamW and the same batch size.
-With a GPU, both run on it.
 """
 
 import copy

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from hepnn.jobs.train import Run, train
     from hepnn.workflow.schema import Workflow
 
-__version__ = "0.2.0"
+__version__ = "0.2.1"
 __all__ = ["HepnnError", "Predictor", "Run", "Workflow", "load", "read", "scan", "train"]
 
 # Imported on first use, so that `hepnn --help` doesn't wait for torch.

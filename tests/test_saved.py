@@ -17,6 +17,7 @@ import hepnn
 from hepnn.store.model import FORMAT
 
 SAVED = Path(__file__).parent / "saved"
+RUNS = "runs-" + hepnn.__version__.rpartition(".")[0]
 HERE = "$HERE"  # stands for the folder of the input files, since a run names them in full
 EVENTS = 200
 SMALL = {"hidden": [4]}
@@ -73,7 +74,7 @@ def test_a_saved_run_is_scored_compared_and_filled(folder, tmp_path):
 
 
 def test_the_current_format_and_version_are_recorded():
-    for folder in (f"format{FORMAT}", f"runs-{hepnn.__version__}"):
+    for folder in (f"format{FORMAT}", RUNS):
         assert {path.name for path in (SAVED / folder).iterdir()} == set(MODELS)
 
 
@@ -99,7 +100,7 @@ def save(name, scratch):
     if name == "autoencoder":
         samples["s"] = {"files": samples["s"], "use": "test"}
     run = hepnn.train(workflow, Path(scratch, "run"))
-    moved(run.path, SAVED / f"runs-{hepnn.__version__}" / name, scratch, HERE)
+    moved(run.path, SAVED / RUNS / name, scratch, HERE)
     if not (folder := SAVED / f"format{FORMAT}" / name).exists():
         moved(run.path / "model", folder, scratch, HERE)
         events = {key: x[:6].tolist() for key, x in tables[0].items()}
@@ -109,6 +110,6 @@ def save(name, scratch):
 
 if __name__ == "__main__":
     for name in MODELS:
-        if not (SAVED / f"runs-{hepnn.__version__}" / name).exists():
+        if not (SAVED / RUNS / name).exists():
             with tempfile.TemporaryDirectory() as scratch:
                 save(name, scratch)
