@@ -57,6 +57,7 @@ CASES = [
     (PLAIN + "model: {type: dnn, pixels: 8}", "takes no 'pixels'"),
     (PLAIN + "model: {type: cnn}", "image"),
     (PLAIN + "train: {device: 'cuda:99'}", "cuda:99"),
+    (PLAIN + "train: {decorrelate: {xx: 1}}", "line 5", "train.decorrelate", "'x'"),
     (PLAIN + "select:\n  - x > 0\n  - Jet_pT[0] > 0", "line 7", "'Jet_pt'", "s.root"),
     (PLAIN + "define:\n  unused: xx + 1", "line 6", "'x'"),
     (PLAIN + "particles:\n  j: {from: Jets}", "line 6", "'Jet'"),

@@ -25,9 +25,9 @@ from hepnn.features.particles import Particles
 from hepnn.workflow.schema import Selection
 
 _MATRICES = {
-    "spectators": ("spectators",),
     "balanced": ("train", "reweight"),
     "decorrelated": ("train", "decorrelate"),
+    "spectators": ("spectators",),  # last, since they include what is decorrelated
 }
 
 
