@@ -134,7 +134,7 @@ def test_the_score_is_the_signed_density_ratio():
         "signal": {"arrays": {"x": x, "w": sign}, "weight": "w"},
         "b": {"arrays": {"x": other[::2]}, "weight": 7},
     }
-    run = hepnn.train({"samples": samples, "inputs": ["x"]})
+    run = hepnn.train({"samples": samples, "inputs": ["x"], "split": {"test": 1 / 3}})
     grid = np.linspace(0.03, 0.97, 200)
     density = (1 - 0.8 * grid) / 0.6
     assert (
