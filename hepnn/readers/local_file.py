@@ -26,7 +26,7 @@ class LocalFile(Source):  # type: ignore[misc]
 
     def chunks(self, ranges: list[tuple[int, int]], notifications: Queue[Any]) -> list[Any]:
         chunks = []
-        with Path(self._file_path).open("rb", buffering=0) as file:
+        with Path(self._file_path).open("rb") as file:
             for start, stop in ranges:
                 file.seek(start)
                 chunks.append(Chunk(self, start, stop, TrivialFuture(file.read(stop - start))))
