@@ -8,8 +8,9 @@ PIP := $(BIN)/python -m pip install --quiet --prefer-binary --constraint constra
 demo: .venv/installed
 	$(BIN)/hepnn train workflows/quickstart.yaml --overwrite
 
+# One thread each: torch's would spin while they wait for the other process's core.
 test: .venv/installed-dev
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

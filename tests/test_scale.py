@@ -27,6 +27,7 @@ from hepnn.evaluation import auc, roc_curve
 from hepnn.evaluation.tally import Tally
 from hepnn.jobs.export_features import export_features
 from hepnn.jobs.predict import predict
+from hepnn.models.batches import torch_threads
 from hepnn.training.loop import Trainer
 
 pytestmark = pytest.mark.usefixtures("no_report")
@@ -380,8 +381,14 @@ def test_two_gloo_ranks_train_what_one_process_does():
     np.testing.assert_allclose(*scores, atol=1e-4)
 
 
+@pytest.fixture
+def two_threads():
+    with torch_threads(2, torch.get_num_threads()):
+        yield
+
+
 def test_chunks_scored_side_by_side_keep_their_order_and_the_thread_count(
-    monkeypatch, small_chunks
+    monkeypatch, small_chunks, two_threads
 ):
     predictor, events = hepnn.train(two_blobs()).predictor, blob(5200)
     alone, threads, later = predictor.predict(events), torch.get_num_threads(), []
