@@ -34,7 +34,7 @@ class Workers:
 
     @property
     def count(self) -> int:
-        return min(cores(), self.most or cores())
+        return min(cores(), self.most) if self.most else cores()
 
     @contextmanager
     def executor(self) -> Iterator[Executor]:

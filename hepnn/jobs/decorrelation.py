@@ -37,7 +37,7 @@ def train_reference(
     )
     jobs = [
         Job(dataset, blueprint, 0, n, Checkpoint(checkpoints / f"reference-{n}.safetensors"))
-        for n in range(blueprint.model.get("ensemble", 1))
+        for n in range(blueprint.bag_size)
     ]
     progress.start("Training without decorrelation, to compare", blueprint.recipe.steps * len(jobs))
     return bagged([job.scorer(job.run(splits, progress, ranks)[0]) for job in jobs])

@@ -112,11 +112,10 @@ class Destination:
             return metrics
         begun = [path.name for path in self._begun.glob("*")]
         if (begun and mark not in begun) or (metrics and not self.overwrite):
+            flags = "without --resume and with --overwrite" if metrics else "without --resume"
             raise OutputError(
                 f"can't resume {self.folder}: the workflow or its files have changed since it was "
-                "started. Undo that, or start anew without --resume"
-                + " and with --overwrite"
-                * bool(metrics)
+                f"started. Undo that, or start anew {flags}"
             )
         return None
 

@@ -64,6 +64,11 @@ class Blueprint:
         )
 
     @property
+    def bag_size(self) -> int:
+        """The networks of one fold."""
+        return int(self.model.get("ensemble", 1))
+
+    @property
     def replayable(self) -> Train:
         """With every default; training again with these gives the same networks."""
         settings, recipe = self.settings, self.recipe

@@ -142,7 +142,7 @@ def fit(
         return Checkpoint(checkpoints / f"{name}.safetensors") if checkpoints else None
 
     blueprint = blueprint_of(dataset, round(dataset.table.stands_for[splits.parts[0][0]].sum()))
-    members, folds = blueprint.model.get("ensemble", 1), splits.folds.count
+    members, folds = blueprint.bag_size, splits.folds.count
     jobs = [
         Job(dataset, blueprint, fold, member, checkpoint(f"{fold}-{member}"))
         for fold in range(folds)
