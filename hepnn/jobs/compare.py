@@ -46,7 +46,7 @@ def compare(
     section = Section("Comparison", tables=[table])
     with (
         locked(Path(output)),
-        published(Path(output), map(str, paths), overwrite) as folder,
+        published(Path(output), "comparison", map(str, paths), overwrite) as folder,
         plots.style(),
     ):
         if curves := {n: stored_curve(m) for n, m in metrics.items() if "roc" in m["test"]}:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from filelock import FileLock, Timeout
 
@@ -16,6 +16,7 @@ from hepnn.core.errors import InputError, OutputError, TrainingError
 from hepnn.core.publishing import protect, remove_stages, staged
 from hepnn.datasets.dataset import Dataset
 
+Kind = Literal["training", "scan", "comparison"]
 CONTENTS = (
     *("report.html", "metrics.json", "workflow.yaml", "model", "plots", "ntuples"),
     *("templates", "trials", "chosen.yaml"),
@@ -50,7 +51,7 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 @contextmanager
-def published(folder: Path, inputs: Iterable[str], overwrite: bool) -> Iterator[Path]:
+def published(folder: Path, kind: Kind, inputs: Iterable[str], overwrite: bool) -> Iterator[Path]:
     """An empty folder that becomes `folder` on success. Until then an older run stays whole."""
     _refuse_loss(folder := _real(folder), inputs, overwrite)
     with staged(folder) as partial:
@@ -92,6 +93,7 @@ class Destination:
     """Where a training or a scan goes, and what may become of the work that is there."""
 
     folder: Path
+    kind: Kind
     overwrite: bool
     resume: bool
 

@@ -58,7 +58,7 @@ def scan(
                 "the workflow has no 'scan'. Add one: scan: {model.hidden: [[25], [100]]}"
             )
         points = points_of(settings)
-        destination = folders.Destination(folder, overwrite, resume)
+        destination = folders.Destination(folder, "scan", overwrite, resume)
         destination.refuse_loss(filter(None, [settings.file]))
         surveys = _surveys(points, progress)
         inputs = [path for found in surveys.values() for path in found.paths(settings)]
@@ -95,7 +95,7 @@ def scan(
         ]
         metrics = summarise(points, results, settings.scan.tolerance)
         metrics |= {"warnings": _findings(metrics)} | provenance(mark)
-        with folders.published(folder, inputs, overwrite) as partial:
+        with folders.published(folder, "scan", inputs, overwrite) as partial:
             for trial in queue:
                 shutil.copytree(trial.folder, partial / "trials" / trial.folder.name)
             chosen = next(p for p in points if p.name == metrics["choices"][0]["chosen"])

@@ -68,7 +68,7 @@ def train(
             raise HepnnError("use torchrun or a scheduler, not both")
         if ranks.rank:
             _assist(settings, ranks)
-        destination = folders.Destination(folder, overwrite, resume)
+        destination = folders.Destination(folder, "training", overwrite, resume)
         metrics = ranks.agreed(
             {} if ranks.rank else _lead(settings, destination, progress, workers, ranks)
         )
@@ -104,7 +104,7 @@ def _lead(
             reference = decorrelation.train_reference(
                 dataset, splits, trained, progress, checkpoints, ranks
             )
-        with folders.published(folder, inputs, destination.overwrite) as partial:
+        with folders.published(folder, "training", inputs, destination.overwrite) as partial:
             with _timed(timing, "writing"):
                 trained.predictor.model.save(partial / "model")
                 save_workflow(resolved(dataset, splits, trained), partial / "workflow.yaml")

@@ -1,5 +1,6 @@
 """The workflow's top level."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any, Literal, Self
@@ -26,6 +27,9 @@ from hepnn.workflow.systematics import Templates, Variation
 Task = Literal["classify", "regress", "reconstruct"]
 Figure = Literal["asimov", "ams"]
 ANOMALY, NORMAL = "anomaly", "normal"
+_SIGNAL = re.compile(r"(?<![a-z])(signals?|sig)(?![a-z])", re.IGNORECASE)
+_BACKGROUND = re.compile(r"backgrounds?|(?<![a-z])(bkgd?|bg|bck?g)(?![a-z])", re.IGNORECASE)
+_NEGATED = re.compile(r"(?<![a-z])(non?|not|anti|fake)(?![a-z])", re.IGNORECASE)
 Style = Literal["plain", "ATLAS", "CMS", "LHCb", "ALICE", "DUNE"]
 
 
@@ -96,6 +100,9 @@ class Workflow(Selection):
     """`{name: expression}`. A particle gives `name_px`, `name_py`, `name_pz` and `name_e`."""
     classes: dict[str, Formula] = {}
     """`{label: cut}` for files that mix classes. It replaces the samples' labels."""
+    signal: Texts = []
+    """The class, or classes, that a search is for. Default: those named `signal` or `sig`, or
+    the only one that isn't named `background` or `bkg`."""
     spectators: Formulas = []
     """Quantities that the report plots against the score and the network never sees."""
     model: Model = Model()
@@ -134,6 +141,7 @@ class Workflow(Selection):
         if self.task is not None and (self.task == "regress") != bool(self.targets):
             raise refusal("'regress' needs targets, and the other tasks take none", "task")
         self._check_task()
+        self._check_signal()
         self._check_sample_names()
         self._check_parameters()
         if self.targets and self.classes:
@@ -164,6 +172,17 @@ class Workflow(Selection):
                     raise refusal(f"an autoencoder takes no '{key}'", "train", key)
         if train.decorrelate and (goal != "classify" or len(self.labels) > 2):
             raise refusal("'decorrelate' is for signal against background", "train", "decorrelate")
+
+    def _check_signal(self) -> None:
+        if self.signal and self.goal != "classify":
+            raise refusal("only a classifier has classes to choose the signal from", "signal")
+        for name in self.signal:
+            if name not in (classes := self._listed_classes):
+                raise refusal(f"'{name}' isn't a class. {suggestion(name, classes)}", "signal")
+            if name.lower() == "background":
+                raise refusal("the background can't be the signal; rename the class", "signal")
+        if self.signal and set(self.signal) == set(self._listed_classes):
+            raise refusal("some class has to be the background", "signal")
 
     def _check_sample_names(self) -> None:
         simulated = [name for name, sample in self.samples.items() if sample.use != "data"]
@@ -243,15 +262,41 @@ class Workflow(Selection):
 
     @property
     def labels(self) -> list[str]:
-        """The classes, in order. Of two, the first is the one that `score` stands for."""
+        """The classes, the signal first. Of two, the first is the one that `score` stands for."""
         if self.targets:
             return []
         if self.goal == "reconstruct":
             tested = any(sample.use == "test" for sample in self.samples.values())
             return [ANOMALY, NORMAL] if tested else []
+        listed = self._listed_classes
+        first = self.signals or [name for name in listed if not _BACKGROUND.search(name)][:1]
+        return list(dict.fromkeys([*first, *listed]))
+
+    @property
+    def _listed_classes(self) -> list[str]:
         trained = [self.label(name) for name, s in self.samples.items() if s.use == "train"]
-        labels = list(dict.fromkeys(self.classes or trained))
-        return sorted(labels, key=lambda label: label.lower() != "signal")
+        return list(dict.fromkeys(self.classes or trained))
+
+    @property
+    def signals(self) -> list[str]:
+        """The classes that a search is for; none if neither `signal` nor the names say."""
+        if self.goal != "classify":
+            return self.labels[:1]
+        if self.signal:
+            return list(dict.fromkeys(self.signal))
+        listed = self._listed_classes
+        others = [name for name in listed if not _BACKGROUND.search(name)]
+        named = [name for name in others if _SIGNAL.search(name) and not _NEGATED.search(name)]
+        hypotheses = {self.label(name) for name, s in self.samples.items() if s.parameters}
+        for found in (
+            [name for name in others if name in hypotheses],
+            sorted(named, key=lambda name: name.lower() != "signal"),
+            [name for name in others if name.lower() == "signal"],
+            others if len(others) == 1 else [],
+        ):
+            if 0 < len(found) < len(listed):
+                return found
+        return []
 
     @property
     def file(self) -> str:
