@@ -223,6 +223,14 @@ def spans(starts: Array, counts: Array) -> Array:
     return np.asarray(np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], counts))
 
 
+def by_event(values: Array, events: Array | None) -> Array:
+    """The sum of each event's values. Rows with equal `events` are one event; with None, each
+    row is its own."""
+    if events is None or (events[1:] > events[:-1]).all():
+        return values
+    return np.bincount(np.unique(events, return_inverse=True)[1], values)
+
+
 def either(*masks: Array | None) -> Array | None:
     """The union of the masks that exist."""
     union = None

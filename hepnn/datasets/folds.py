@@ -91,6 +91,10 @@ class Identity:
     branches: tuple[tuple[str, ...], ...] = ()
 
 
+BY_ENTRY = Identity(ids=("Entry$",))
+"""For files in which nothing else tells events apart."""
+
+
 @dataclass(frozen=True)
 class Folds:
     """`count` folds; or, if that is 1, a hold-out of the events whose key is below `test`."""

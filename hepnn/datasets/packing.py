@@ -141,6 +141,24 @@ def pack(columns: Mapping[str, Column], rows: int, trained: Layout | None = None
     return Packed(Layout(tuple(scalars), tuple(groups), tuple(images)), inputs, truncated)
 
 
+def quantities(layout: Layout, inputs: Inputs, channels: int = 1) -> dict[str, Array]:
+    """Numbers for each row that stand for the inputs: each number itself, an image's sum, a
+    list's length, and the first `channels` of a particle or of a list's first one."""
+    values = dict(zip(layout.numbers, np.asarray(inputs[FEATURES]).T, strict=True))
+    for image in layout.images:
+        values[f"sum({image.name})"] = np.nansum(np.asarray(inputs[image.name]), axis=(1, 2))
+    for group in layout.groups:
+        lists = inputs[group.name]
+        assert isinstance(lists, Ragged)
+        if group.is_list:
+            values[f"count({group.name})"] = lists.counts
+        leading = np.where(lists.counts, lists.offsets[:-1], -1)
+        for number, channel in enumerate(group.channels[:channels]):
+            name = f"{group.name}{'[0]' * group.is_list}.{channel}"
+            values[name] = Numbers(lists.values[:, number]).take(leading).data
+    return values
+
+
 def gaps(packed: Packed) -> dict[str, int]:
     """For each input with missing values, in how many rows."""
     matrix = packed.inputs[FEATURES]

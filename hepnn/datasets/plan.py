@@ -1,5 +1,6 @@
 """The one path from a chunk to rows. Training, `predict` and the Python API all run it."""
 
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Protocol
@@ -7,12 +8,13 @@ from typing import Protocol
 import numpy as np
 
 from hepnn.core.chunk import Chunk
-from hepnn.core.columns import Array, Column, Lists, Numbers, innermost, repeated
+from hepnn.core.columns import Array, Column, Lists, Numbers, by_event, innermost, repeated
 from hepnn.core.errors import ExpressionError, HepnnError, InputError, KeyPath, at
 from hepnn.core.layout import Layout
 from hepnn.datasets.branches import adapted, stored_name
-from hepnn.datasets.folds import Identity, content_keys, id_keys
-from hepnn.datasets.packing import check_input, first_infinite, pack, unfolded
+from hepnn.datasets.folds import BY_ENTRY, Identity, content_keys, id_keys, mix
+from hepnn.datasets.grouping import event_labels, first_entries
+from hepnn.datasets.packing import check_input, first_infinite, pack, quantities, unfolded
 from hepnn.datasets.particle_lists import SOURCE_INDEX
 from hepnn.datasets.rows import Rows
 from hepnn.datasets.scopes import EventScope, RowScope, restricted
@@ -126,6 +128,8 @@ class _Pass:
             self.raw = EventScope(chunk, plan.selection, raw=True)
         self.scope: EventScope | RowScope = self.events
         self.entry = np.arange(len(chunk))
+        self.first_entry: Array | None = None
+        """Of each entry's event, where ids tell which entries are one event."""
         self.rows = Rows(len(chunk), self.entry, np.zeros(0))
         for row_name, source in plan.selection.each.items():
             with at("each", row_name):
@@ -145,6 +149,9 @@ class _Pass:
     def run(self) -> Rows:
         rows = self.rows
         weight = rows.per_event["weight"] = self._weights()
+        if self.plan.identity is not None:
+            with at("split", "event_id"):
+                rows.per_event["key"] = self._keys(self.plan.identity)
         selected = self._select(weight)
         scope = restricted(self.scope, selected)
         rows.entry = self.entry[selected]
@@ -172,9 +179,8 @@ class _Pass:
         if self.plan.teacher is not None:
             with at("train", "teacher"):
                 rows.per_row["teacher"] = self.plan.teacher(self.chunk, rows)
-        if self.plan.identity is not None:
-            with at("split", "event_id"):
-                rows.per_event["key"] = self._keys(self.plan.identity)
+        if self.plan.identity is not None and self.truth.sample:
+            rows.per_row["event"] = self._event_labels()
         for position, name in enumerate(self.plan.selection.keep):
             with at("keep", position):
                 rows.kept[name] = self._kept(name)
@@ -202,17 +208,28 @@ class _Pass:
     def _select(self, event_weight: Array) -> Array:
         """Fill the cut flow and the labels; return the rows that pass."""
         weight = np.where(np.isfinite(event_weight), event_weight, 0)
-        flow = [_tally(weight, 0)]
+        events = self.first_entry
+        if events is not None and (events[1:] > events[:-1]).all():
+            events = None
+
+        def tally(passing: Array, undecided: int = 0) -> tuple[float, ...]:
+            own = weight.compress(passing)
+            totals = by_event(own, None if events is None else events.compress(passing))
+            return len(own), undecided, own.sum(), np.square(totals).sum()
+
+        flow = [tally(np.ones(len(weight), bool))]
+        passing = np.ones(len(self.scope), bool)
         if self.scope is not self.events:
             weight = weight[self.entry]
-            flow.append(_tally(weight, 0))
-        passing = np.ones(len(self.scope), bool)
+            if self.truth.sample:  # scoring shows no cut flow
+                events = self.entry if events is None else events[self.entry]
+            flow.append(tally(passing))
         for key, text in self.plan.cuts:
             with at(*key):
                 cut = self.scope.numbers(text)
                 undecided = int(np.count_nonzero(cut.missing() & passing))
                 passing &= cut.true()
-            flow.append(_tally(weight.compress(passing), undecided))
+            flow.append(tally(passing, undecided))
         label = np.full(len(passing), -1 if self.truth.classes else self.truth.label, np.int16)
         for number, (name, text) in enumerate(self.truth.classes.items()):
             with at("classes", name):
@@ -224,7 +241,7 @@ class _Pass:
             label[member] = number
         if self.truth.classes:
             passing &= label >= 0
-            flow.append(_tally(weight.compress(passing), 0))
+            flow.append(tally(passing))
         self.rows.per_row["label"] = label
         self.rows.cutflow = np.array(flow)
         return np.flatnonzero(passing)
@@ -263,7 +280,11 @@ class _Pass:
         chunk = self.nominal
         if identity.ids:
             with EventScope(chunk, self.plan.selection, raw=True) as scope:
-                return id_keys([_id(scope, text) for text in identity.ids], len(chunk))
+                ids = [_id(scope, text) for text in identity.ids]
+            keys = id_keys(ids, len(chunk))
+            if self.truth.sample and identity != BY_ENTRY:
+                self.first_entry = first_entries(keys, ids)
+            return keys
         for branches in identity.branches:
             names = [name for branch in branches if (name := stored_name(chunk, branch))]
             if len(names) == len(branches):
@@ -271,6 +292,15 @@ class _Pass:
         else:  # a file of a kind that training never saw
             names = list(self.plan.input_branches(chunk))
         return content_keys([chunk[name] for name in names], len(chunk))
+
+    def _event_labels(self) -> Array:
+        rows = self.rows
+        if self.first_entry is None:
+            origin = zlib.crc32(f"{self.truth.sample} {self.chunk.source}".encode()) << 32
+            return mix((rows.entry + self.chunk.start).astype(np.uint64) + np.uint64(origin))
+        columns = quantities(rows.packed.layout, rows.packed.inputs).values()
+        keys = rows.per_event["key"][rows.entry]
+        return event_labels(keys, self.first_entry[rows.entry], list(columns))
 
     def _kept(self, name: str) -> Column:
         value = self.raw.branch(name) if name not in self.plan.selection.define else None
@@ -289,7 +319,3 @@ def _id(scope: Scope, text: str) -> Numbers:
         raise
     # Delphes and EDM4hep store the event's header as a list of one.
     return numbers(value.at(0) if isinstance(value, Lists) else value)
-
-
-def _tally(weights: Array, undecided: int) -> tuple[float, ...]:
-    return len(weights), undecided, weights.sum(), np.square(weights).sum()

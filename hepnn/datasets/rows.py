@@ -24,8 +24,8 @@ class Rows:
     """`weight` before normalisation, `key` for the fold and, with `each`, `slots`: the length of
     the source collection."""
     per_row: dict[str, Array] = field(default_factory=dict)
-    """`label`, `targets`, `spectators`, `balanced`, `decorrelated`, `teacher` and, with `each`,
-    `slot`."""
+    """`label`, `event` (equal for the rows of one event), `targets`, `spectators`, `balanced`,
+    `decorrelated`, `teacher` and, with `each`, `slot`."""
     kept: dict[str, Column] = field(default_factory=dict)
     columns: dict[str, Column] = field(default_factory=dict)
     """The inputs and targets by name, if the plan was asked for them."""

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
-from hepnn.core.columns import Array, Column, Lists, Numbers
+from hepnn.core.columns import Array, Column, Lists, Numbers, by_event
 from hepnn.core.errors import InputError, OutputError
 from hepnn.core.inputs import Inputs, Ragged, take_rows
 from hepnn.core.layout import Layout
@@ -20,7 +20,8 @@ from hepnn.datasets.packing import Packed, gaps
 from hepnn.datasets.rows import Rows
 
 ROWS, NEGATIVE, WEIGHT, SQUARES = range(4)
-"""The columns of a shard's `totals`."""
+"""The columns of a shard's `totals`. `SQUARES` is Σw² over events, not rows."""
+_TRUTH = ("entry", "slot", "label", "weight", "targets", "balanced", "decorrelated")
 
 
 class Shard(BaseModel, ser_json_inf_nan="constants"):
@@ -30,6 +31,8 @@ class Shard(BaseModel, ser_json_inf_nan="constants"):
     size: int
     row_bytes: int
     digest: int
+    truth_digest: int
+    """Of which rows were selected, and of what a loss compares their outputs with."""
     events: int
     cutflow: list[list[float]]
     generator_sum: float
@@ -60,9 +63,12 @@ def write_shard(rows: Rows, path: Path) -> Shard:
             arrays |= {f"list/{name}": taken.values, f"offsets/{name}": taken.offsets}
         else:
             arrays[f"dense/{name}"] = taken
-    row_bytes, digest = sum(array.nbytes for array in arrays.values()), 0
-    for array in arrays.values():
-        digest = zlib.crc32(np.ascontiguousarray(array).data, digest)
+    row_bytes = sum(array.nbytes for array in arrays.values())
+    digests = {
+        name: zlib.crc32(np.ascontiguousarray(array).data)
+        for name, array in arrays.items()
+        if name != "row/event"  # it follows from the rest, and from the file's name
+    }
     arrays |= {f"event/{name}": values for name, values in rows.per_event.items()}
     for position, column in enumerate(rows.kept.values()):
         arrays |= _buffers(column, f"kept/{position}")
@@ -76,11 +82,15 @@ def write_shard(rows: Rows, path: Path) -> Shard:
     label, weight = arrays.get("row/label", entry), arrays["row/weight"]
     present = np.flatnonzero(np.bincount(label + 1)) - 1
     sums = [np.bincount(label + 1, w) for w in (None, weight < 0, weight, weight * weight)]
+    if (np.diff(np.sort(event := arrays.get("row/event", entry))) == 0).any():
+        for k in present:
+            sums[SQUARES][k + 1] = np.square(by_event(weight[label == k], event[label == k])).sum()
     return Shard(
         name=path.name,
         size=path.stat().st_size,
         row_bytes=row_bytes,
-        digest=digest,
+        digest=zlib.crc32(repr(list(digests.values())).encode()),
+        truth_digest=zlib.crc32(repr([digests.get(f"row/{name}") for name in _TRUTH]).encode()),
         events=rows.events,
         cutflow=rows.cutflow.tolist(),
         generator_sum=rows.generator_sum,

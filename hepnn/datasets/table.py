@@ -13,8 +13,9 @@ from hepnn.core.inputs import Inputs, join_inputs, take_rows
 class Table:
     inputs: Inputs
     values: dict[str, Array] = field(default_factory=dict)
-    """For each row its `sample`, `label`, normalised `weight` and `key`; and, where the workflow
-    has them, matrices of `targets`, `spectators`, `balanced`, `decorrelated` and `teacher`."""
+    """For each row its `sample`, `label`, normalised `weight`, `key` and `event`; and, where the
+    workflow has them, matrices of `targets`, `spectators`, `balanced`, `decorrelated` and
+    `teacher`."""
 
     def __len__(self) -> int:
         return len(self.key)

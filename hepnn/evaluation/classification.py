@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from hepnn.core.columns import Array
-from hepnn.evaluation.estimate import Estimate, as_variances, as_weights, weighted_mean
+from hepnn.evaluation.estimate import Estimate, as_variances, as_weights, error_of, weighted_mean
 from hepnn.evaluation.roc import Roc, roc_curve
 
 
@@ -20,34 +20,34 @@ def auc_with_influence(labels: Array, probabilities: Array, weights: Array) -> t
     return float(np.mean([curve.auc.value for curve in curves])), np.mean(pulls, axis=0)
 
 
-def mean_auc(labels: Any, probabilities: Any, weights: Any = None) -> Estimate:
+def mean_auc(labels: Any, probabilities: Any, weights: Any = None, events: Any = None) -> Estimate:
     """The mean over classes of the AUC against the rest. The error includes their correlation."""
     w = as_weights(weights, len(labels))
     area, pulls = auc_with_influence(np.asarray(labels), np.asarray(probabilities), w)
-    return Estimate(area, float(np.sqrt(np.square(pulls).sum())))
+    return Estimate(area, error_of(pulls, events))
 
 
 def confusion_matrix(
-    labels: Any, predicted: Any, classes: int, weights: Any = None, variances: Any = None
+    labels: Any,
+    predicted: Any,
+    classes: int,
+    weights: Any = None,
+    variances: Any = None,
+    events: Any = None,
 ) -> list[list[Estimate]]:
     """[true][predicted]: the share of each true class's weight."""
     labels, predicted = np.asarray(labels), np.asarray(predicted)
     w = as_weights(weights, len(labels))
     v = as_variances(variances, w)
     return [
-        [weighted_mean(predicted[own] == k, w[own], v[own]) for k in range(classes)]
+        [
+            weighted_mean(
+                predicted[own] == k,
+                w[own],
+                v[own],
+                None if events is None else np.asarray(events)[own],
+            )
+            for k in range(classes)
+        ]
         for own in (labels == true for true in range(classes))
     ]
-
-
-def kolmogorov_smirnov(
-    first: Any, second: Any, first_weights: Any = None, second_weights: Any = None
-) -> tuple[float, float]:
-    """The largest gap between two weighted distributions, and its asymptotic p-value."""
-    weights = np.r_[as_weights(first_weights, len(first)), as_weights(second_weights, len(second))]
-    roc = roc_curve(np.arange(len(weights)) < len(first), np.r_[first, second], weights)
-    gap = float(np.abs(roc.signal.efficiency - roc.background.efficiency).max())
-    inverse_size = sum(x.variance[-1] / x.weight[-1] ** 2 for x in (roc.signal, roc.background))
-    scaled, k = gap / np.sqrt(inverse_size), np.arange(1, 101)
-    tail = 2 * np.sum((-1.0) ** (k - 1) * np.exp(-2 * (k * scaled) ** 2)) if scaled > 0.1 else 1
-    return gap, float(np.clip(tail, 0, 1))

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hepnn.core.columns import Array
+from hepnn.core.columns import Array, by_event
 
 
 class Estimate(NamedTuple):
@@ -36,11 +36,32 @@ def as_variances(variances: Any, weights: Array) -> Array:
     return weights * weights if variances is None else np.asarray(variances, np.float64)
 
 
-def weighted_mean(values: Any, weights: Any = None, variances: Any = None) -> Estimate:
+def binned_variances(weights: Array, events: Array, bins: Array) -> Array:
+    """For each row a term whose sum over a bin is Σ (an event's weight in that bin)²."""
+    event = np.unique(events, return_inverse=True)[1]
+    cell = np.unique(event * (bins.max(initial=0) + 1) + bins, return_inverse=True)[1]
+    return np.asarray(weights * np.bincount(cell, weights)[cell])
+
+
+def error_of(pulls: Array, events: Any = None) -> float:
+    """The error of a figure from each row's pull on it. Rows of one event pull together."""
+    return float(np.linalg.norm(by_event(pulls, None if events is None else np.asarray(events))))
+
+
+def error_of_sum(values: Array, weights: Array, variances: Any = None, events: Any = None) -> float:
+    """Of Σ weight · value. With `events`, `variances` aren't needed."""
+    if events is not None:
+        return error_of(weights * values, events)
+    return float(np.sqrt(max((as_variances(variances, weights) * np.square(values)).sum(), 0)))
+
+
+def weighted_mean(
+    values: Any, weights: Any = None, variances: Any = None, events: Any = None
+) -> Estimate:
+    """`events` has equal values for the rows of one event; by default each row is its own."""
     x = np.asarray(values, np.float64)
     w = as_weights(weights, len(x))
     if not (total := w.sum()) > 0:
         return Estimate(np.nan, np.nan)
     mean = (w * x).sum() / total
-    spread = (as_variances(variances, w) * np.square(x - mean)).sum()
-    return Estimate(float(mean), float(np.sqrt(spread) / total))
+    return Estimate(float(mean), float(error_of_sum(x - mean, w, variances, events) / total))

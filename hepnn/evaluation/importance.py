@@ -7,7 +7,7 @@ import numpy as np
 from hepnn.core.columns import Array
 from hepnn.core.inputs import Inputs, take_rows
 from hepnn.core.layout import FEATURES, Layout
-from hepnn.evaluation.estimate import Estimate
+from hepnn.evaluation.estimate import Estimate, error_of
 
 
 def _shuffles(inputs: Inputs, layout: Layout, order: Array) -> Iterator[tuple[str, Inputs]]:
@@ -20,9 +20,13 @@ def _shuffles(inputs: Inputs, layout: Layout, order: Array) -> Iterator[tuple[st
 
 
 def permutation_importance(
-    merit: Callable[[Inputs], tuple[float, Array]], inputs: Inputs, layout: Layout, rows: Array
+    merit: Callable[[Inputs], tuple[float, Array]],
+    inputs: Inputs,
+    layout: Layout,
+    rows: Array,
+    events: Array | None = None,
 ) -> dict[str, Estimate]:
-    """The loss of `merit`, largest first. `merit` also gives each event's pull on it, so the
+    """The loss of `merit`, largest first. `merit` also gives each row's pull on it, so the
     error is that of a paired difference."""
     chosen = {name: take_rows(values, rows) for name, values in inputs.items()}
     baseline, pulls = merit(chosen)
@@ -31,5 +35,5 @@ def permutation_importance(
         chosen, layout, np.random.default_rng(0).permutation(len(rows))
     ):
         value, other_pulls = merit(shuffled)
-        losses[name] = Estimate(baseline - value, float(np.linalg.norm(pulls - other_pulls)))
+        losses[name] = Estimate(baseline - value, error_of(pulls - other_pulls, events))
     return dict(sorted(losses.items(), key=lambda item: -item[1].value))

@@ -1,6 +1,6 @@
 """The ROC curve and its area, for signed weights and tied scores."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -8,23 +8,33 @@ import numpy as np
 
 from hepnn.core.columns import Array
 from hepnn.core.errors import InputError
-from hepnn.evaluation.estimate import Estimate, as_weights
+from hepnn.evaluation.estimate import Estimate, as_weights, error_of
 
 
 @dataclass(frozen=True)
 class Passing:
-    """One class's Σw and Σw² at or above each threshold, starting from nothing."""
+    """One class's Σw and its variance at or above each threshold, starting from nothing."""
 
     weight: Array
     variance: Array
+    covariance: Array | None = None
+    """With the class's total. It differs from `variance` only if events have several rows."""
 
     @cached_property
     def efficiency(self) -> Array:
         return np.asarray(self.weight / self.weight[-1])
 
-    def efficiency_error(self, efficiency: Any, variance: Any) -> Any:
-        failing = np.maximum(self.variance[-1] - variance, 0)
-        return np.sqrt(variance * (1 - efficiency) ** 2 + failing * efficiency**2) / self.weight[-1]
+    @cached_property
+    def efficiency_error(self) -> Array:
+        shared = self.variance if self.covariance is None else self.covariance
+        e = self.efficiency
+        spread = self.variance - 2 * e * shared + e * e * self.variance[-1]
+        return np.asarray(np.sqrt(np.maximum(spread, 0)) / self.weight[-1])
+
+    def at(self, points: Any) -> "Passing":
+        """At some of the thresholds, the last among them."""
+        shared = None if self.covariance is None else self.covariance[points]
+        return Passing(self.weight[points], self.variance[points], shared)
 
 
 @dataclass(frozen=True)
@@ -32,6 +42,8 @@ class Roc:
     thresholds: Array
     signal: Passing
     background: Passing
+    area_error: float | None = None
+    """Where events have several rows, the curve alone doesn't give it."""
 
     @cached_property
     def _placements(self) -> tuple[Array, Array]:
@@ -43,6 +55,8 @@ class Roc:
     def auc(self) -> Estimate:
         """The chance that signal outscores background, ties counting half, with DeLong's error."""
         area = float(np.einsum("i,i", np.diff(self.signal.efficiency), self._placements[0]))
+        if self.area_error is not None:
+            return Estimate(area, self.area_error)
         variance = 0.0
         for side, placement in zip((self.signal, self.background), self._placements, strict=True):
             pull = placement - area
@@ -51,45 +65,70 @@ class Roc:
             )
         return Estimate(area, float(np.sqrt(max(variance, 0))))
 
-    def thinned(self) -> "Roc":
-        """A few hundred points, denser at tight cuts: enough to draw."""
+    def at(self, points: Any) -> "Roc":
+        """Only these points, the first and the last among them."""
+        sides = self.signal.at(points), self.background.at(points)
+        return Roc(self.thresholds[points], *sides, self.area_error)
+
+    def spread_points(self, count: int) -> Array:
+        """Up to that many points, denser at tight cuts."""
         last = len(self.thresholds) - 1
-        points = np.unique(
-            np.rint(np.r_[np.linspace(0, last, 200), np.geomspace(1, last, 100)]).astype(int)
-        )
-        signal, background = (
-            Passing(x.weight[points], x.variance[points]) for x in (self.signal, self.background)
-        )
-        return Roc(self.thresholds[points], signal, background)
+        places = np.r_[np.linspace(0, last, 2 * count // 3), np.geomspace(1, last, count // 3)]
+        return np.unique(np.rint(places).astype(int))
+
+    def thinned(self) -> "Roc":
+        """A few hundred points: enough to draw."""
+        return self.at(self.spread_points(300))
 
     def influence(self, is_signal: Array, scores: Array, weights: Array) -> Array:
-        """Each event's pull on the area. The squares sum to the area's variance."""
+        """Each row's pull on the area."""
         point = np.searchsorted(-self.thresholds[1:], -scores)
         placement = np.where(is_signal, self._placements[0][point], self._placements[1][point])
         total = np.where(is_signal, self.signal.weight[-1], self.background.weight[-1])
         return np.asarray(weights * (placement - self.auc.value) / total)
 
-    def _at(self, efficiency: float, values: Array) -> float:
-        """Interpolate `values` to where the signal efficiency first reaches `efficiency`."""
-        s = self.signal.efficiency
-        after = max(int(np.argmax(s >= min(efficiency, 1))), 1)
-        step = s[after] - s[after - 1]
-        share = np.clip((efficiency - s[after - 1]) / step, 0, 1) if step > 0 else 0
-        return float(values[after - 1] + share * (values[after] - values[after - 1]))
+    def reaching(self, efficiency: float) -> int:
+        """The first point at which the signal efficiency is at least that."""
+        return max(int(np.argmax(self.signal.efficiency >= min(efficiency, 1))), 1)
+
+    def _around(self, efficiency: float) -> tuple["Roc", float]:
+        """The points before and at which that signal efficiency is reached, as the second and
+        third of a curve; and how far from one to the other it lies."""
+        after = self.reaching(efficiency)
+        near = self.at([0, after - 1, after, -1])
+        low, high = near.signal.efficiency[1:3]
+        return near, float(np.clip((efficiency - low) / (high - low), 0, 1) if high > low else 0)
 
     def cut(self, efficiency: float) -> float:
-        return float(self.thresholds[max(int(np.argmax(self.signal.efficiency >= efficiency)), 1)])
+        return float(self.thresholds[self.reaching(efficiency)])
+
+    def short_cut(self, point: int, leeway: float = 0.45) -> float:
+        """A cut with few digits that passes the same events as this point's threshold. It stays
+        within `leeway` of the gap from the middle of the gap to the next score."""
+        upper = float(self.thresholds[point])
+        last = point + 1 == len(self.thresholds)
+        lower = upper - 0.02 * abs(upper) if last else float(self.thresholds[point + 1])
+        middle = (upper + lower) / 2
+        for digits in range(2, 10):
+            cut = float(f"{middle:.{digits}g}")
+            if abs(cut - middle) < leeway * (upper - lower) and np.float32(cut) > lower:
+                return cut
+        return upper
 
     def background_efficiency(self, efficiency: float) -> Estimate:
         """At a signal efficiency. The error includes that of where the cut lies."""
-        curve = self.background.efficiency
-        value = self._at(efficiency, curve)
-        own = self.background.efficiency_error(
-            value, self._at(efficiency, self.background.variance)
-        )
-        shift = self.signal.efficiency_error(efficiency, self._at(efficiency, self.signal.variance))
-        moved = (self._at(efficiency + shift, curve) - self._at(efficiency - shift, curve)) / 2
-        return Estimate(value, float(np.hypot(own, moved)))
+
+        def between(wanted: float) -> Array:
+            near, share = self._around(wanted)
+            signal, background = near.signal, near.background
+            ends = np.array(
+                [background.efficiency, background.efficiency_error, signal.efficiency_error]
+            )
+            return np.asarray(ends[:, 1] + share * (ends[:, 2] - ends[:, 1]))
+
+        value, own, shift = between(efficiency)
+        moved = (between(efficiency + shift)[0] - between(efficiency - shift)[0]) / 2
+        return Estimate(float(value), float(np.hypot(own, moved)))
 
     def rejection(self, efficiency: float) -> Estimate:
         """1 / background efficiency; NaN if no background is left to measure it with."""
@@ -97,8 +136,11 @@ class Roc:
         return Estimate(1 / value, error / value**2) if value > 0 else Estimate(np.nan, np.nan)
 
 
-def roc_curve(is_signal: Any, scores: Any, weights: Any = None, variances: Any = None) -> Roc:
-    """`is_signal` is true, or 1, for signal. `variances` are Σw² for entries of several events."""
+def roc_curve(
+    is_signal: Any, scores: Any, weights: Any = None, variances: Any = None, events: Any = None
+) -> Roc:
+    """`is_signal` is true, or 1, for signal. `variances` are Σw² for entries of several events.
+    `events` has equal values for the rows of one event, such as its jets."""
     signal, scores = np.asarray(is_signal) > 0, np.asarray(scores)
     w = as_weights(weights, len(scores))
     if not signal.shape == scores.shape == w.shape or scores.ndim != 1:
@@ -117,12 +159,29 @@ def roc_curve(is_signal: Any, scores: Any, weights: Any = None, variances: Any =
         np.multiply(values, side, out=running[1:])
         return np.cumsum(running, out=running).take(ends)
 
-    sides = []
+    sides, shared = [], None
+    if events is not None:
+        event = np.unique(events, return_inverse=True)[1].take(order)
+        v, shared = _variance_steps(w, 2 * event + signal)
     for name, side in (("signal", signal), ("background", ~signal)):
-        sides.append(Passing(passing(w, side), passing(v, side)))
+        sides.append(Passing(*(passing(x, side) for x in (w, v, shared) if x is not None)))
         if not sides[-1].weight[-1] > 0:
             raise InputError(f"a ROC curve needs {name} with a positive total weight")
-    return Roc(np.r_[np.inf, ranked.take(ends[:-1])], *sides)
+    curve = Roc(np.r_[np.inf, ranked.take(ends[:-1])], sides[0], sides[1])
+    if events is None:
+        return curve
+    return replace(curve, area_error=error_of(curve.influence(signal, ranked, w), event))
+
+
+def _variance_steps(weights: Array, events: Array) -> tuple[Array, Array]:
+    """What each row in turn adds to Σ (an event's weight so far)², and to Σ (an event's weight
+    so far) · (its whole weight)."""
+    order = np.argsort(events, kind="stable")
+    totals = np.bincount(events, weights)
+    earlier = np.empty_like(weights)
+    earlier[order] = np.cumsum(weights[order]) - weights[order]
+    earlier -= (np.cumsum(totals) - totals)[events]
+    return weights * (2 * earlier + weights), weights * totals[events]
 
 
 def _descending(scores: Array) -> Array:
@@ -137,5 +196,5 @@ def _descending(scores: Array) -> Array:
     return np.asarray(keys)
 
 
-def auc(is_signal: Any, scores: Any, weights: Any = None) -> Estimate:
-    return roc_curve(is_signal, scores, weights).auc
+def auc(is_signal: Any, scores: Any, weights: Any = None, events: Any = None) -> Estimate:
+    return roc_curve(is_signal, scores, weights, events=events).auc

@@ -28,7 +28,7 @@ def roc(curves: Mapping[str, Roc], areas: Mapping[str, Estimate] | None = None) 
             color=colour,
             label=f"{verbatim(name, 22)}: AUC {(areas or {}).get(name, curve.auc)}",
         )
-        error = b.efficiency_error(x, b.variance)
+        error = b.efficiency_error
         shown = x > 1.5 * error
         x, y, error = x[shown], y[shown], error[shown]
         right.plot(y, 1 / x, color=colour)

@@ -14,7 +14,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from hepnn.core.columns import Array
-from hepnn.evaluation.estimate import as_weights
+from hepnn.evaluation.estimate import as_weights, binned_variances
 
 _LABEL: ContextVar[tuple[str, str, str]] = ContextVar("label", default=("", "", ""))
 _STYLES = {"plain": "ROOT", "LHCb": "LHCb2"}
@@ -106,23 +106,27 @@ def edges_for(values: Array, bins: int = 40) -> Array:
 
 
 def histogram(
-    values: Any, edges: Any, weights: Any = None, variances: Any = None
+    values: Any, edges: Any, weights: Any = None, variances: Any = None, events: Any = None
 ) -> "hist.Hist[Any]":
-    """Signed weights with their variance. Values past the ends go into the outer bins."""
+    """Signed weights with their variance. Values past the ends go into the outer bins. Rows with
+    equal `events` fluctuate together."""
     x = np.asarray(values, np.float64)
     known = ~np.isnan(x)
     inside = np.clip(x[known], edges[0], np.nextafter(edges[-1], -np.inf))
     filled = hist.Hist(hist.axis.Variable(edges, flow=False), storage=hist.storage.Weight())
     filled.fill(inside, weight=as_weights(weights, len(x))[known])
+    if events is not None:
+        bins = np.where(known, np.digitize(x, edges[1:-1]), len(edges))
+        variances = binned_variances(as_weights(weights, len(x)), np.asarray(events), bins)
     if variances is not None:  # each value stands for several events
         view: Any = filled.view()
-        view["variance"] = histogram(values, edges, variances).values()
+        view["variance"] = np.maximum(histogram(values, edges, variances).values(), 0)
     return filled
 
 
-def shape(values: Any, edges: Any, weights: Any = None) -> "hist.Hist[Any]":
+def shape(values: Any, edges: Any, weights: Any = None, events: Any = None) -> "hist.Hist[Any]":
     """A histogram that sums to one."""
-    filled = histogram(values, edges, weights)
+    filled = histogram(values, edges, weights, events=events)
     total = filled.values().sum()
     return filled / total if total > 0 else filled
 

@@ -6,9 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from hepnn.core.columns import Array
-from hepnn.core.inputs import Ragged
-from hepnn.core.layout import FEATURES
 from hepnn.datasets.dataset import Dataset
+from hepnn.datasets.packing import quantities
 from hepnn.datasets.splitting import Splits
 from hepnn.datasets.table import Table
 from hepnn.evaluation.roc import Roc, roc_curve
@@ -118,20 +117,7 @@ class Outcome:
     @cached_property
     def quantities(self) -> dict[str, Array]:
         """One number per row for each input: itself, a particle's pT, or a list's length."""
-        layout, inputs = self.dataset.layout, self.table.inputs
-        values = dict(zip(layout.numbers, np.asarray(inputs[FEATURES]).T, strict=True))
-        for image in layout.images:
-            values[f"sum({image.name})"] = np.nansum(np.asarray(inputs[image.name]), axis=(1, 2))
-        for group in layout.groups:
-            lists = inputs[group.name]
-            assert isinstance(lists, Ragged)
-            if group.is_list:
-                values[f"count({group.name})"] = lists.counts
-            leading = np.r_[lists.values[:, 0], np.nan][
-                np.where(lists.counts, lists.offsets[:-1], -1)
-            ]
-            values[f"{group.name}{'[0]' * group.is_list}.{group.channels[0]}"] = leading
-        return values
+        return quantities(self.dataset.layout, self.table.inputs)
 
 
 def _against(scored: Scored, signal: Array, background: Array) -> Contest:
