@@ -1,17 +1,25 @@
 """Variations, templates and the fit."""
 
 import json
+from collections import Counter
 from pathlib import Path
 
 import awkward as ak
 import numpy as np
 import pytest
 import uproot
-from events import QUICK, REPOSITORY, cli, jets, ntuple, root_macro, write
+from events import QUICK, REPOSITORY, blob, cli, jets, ntuple, root_macro, two_blobs, write
 
 import hepnn
+from hepnn.datasets.reading import read_dataset
+from hepnn.datasets.survey import survey
+from hepnn.inference.predictor import Predictor
+from hepnn.jobs.results.friends import DIGESTS
+from hepnn.jobs.results.variation_checks import variation_checks
 from hepnn.jobs.templates import templates
-from hepnn.writers.templates import nuisances
+from hepnn.readers.root import RootReader
+from hepnn.workflow.loading import load_workflow
+from hepnn.workflow.nuisances import nuisances
 
 pytestmark = pytest.mark.usefixtures("no_report")
 SAMPLES = {"signal": (1, 90, 0.02), "background": (2, 40, 1.0)}
@@ -209,12 +217,200 @@ def test_refusals():
     assert not (run.path / "templates").exists()
 
 
-def test_names_pair_up():
-    assert nuisances(["JESUp", "JESDown", "b_up", "b_down", "setup"]) == {
-        "JES": {"up": "JESUp", "down": "JESDown"},
-        "b": {"up": "b_up", "down": "b_down"},
-        "setup": {"up": "setup"},
+@pytest.mark.parametrize(
+    ("parameter", "up", "down"),
+    [
+        ("JES", "JESUp", "JESDown"),
+        ("JER", "JER__1up", "JER__1down"),
+        ("NP_1", "NP_1_up", "NP_1_down"),
+        ("jer", "jerup", "jerdown"),
+        ("b", "b_UP", "b_DN"),
+        ("x", "up_x", "down_x"),
+        ("x_2018", "x_up_2018", "x_down_2018"),
+        ("tes", "tesPlus", "tesMinus"),
+        ("Wplus", "Wplus_up", "Wplus_down"),
+        ("JES", "JES_up", "jesDown"),
+        ("pileup", "pileupUp", "pileupDown"),
+        ("muR_muF", "muRUp_muFUp", "muRDown_muFDown"),
+        ("mass", "mass_hi", "mass_lo"),
+    ],
+)
+def test_names_pair_up(parameter, up, down):
+    found = nuisances([up, "setup", "pileup", down, "NLO", "loneDown"])
+    assert found.pop(parameter) == {"up": up, "down": down}
+    alone = [{"up": "setup"}, {"up": "pileup"}, {"up": "NLO"}, {"down": "loneDown"}]
+    assert list(found.values()) == alone
+
+
+@pytest.mark.parametrize("names", ["aUp a_up aDown", "RupFup RdownFup RupFdown"])
+def test_an_ambiguous_pair_has_to_be_named(names):
+    names = names.split()
+    with pytest.raises(hepnn.HepnnError, match=r"templates\.nuisances.*could pair with"):
+        nuisances(names)
+    found = nuisances(names, {"mine": names[::2]})
+    assert (found["mine"], len(found)) == ({"up": names[0], "down": names[2]}, 2)
+
+
+def rewritable():
+    """Inputs of every kind that templates read, and a function that writes one again."""
+
+    def table(seed, **more):
+        return blob(300, seed == 1, seed, w=np.ones(300), x_up=np.linspace(0, 1, 300)) | more
+
+    def rewrite(name, total=300.0, **more):
+        seed = {"signal": 1, "background": 2, "other1": 2, "other2": 4, "data": 3}[name]
+        write(f"{name}.root", table(seed, **more), Runs={"genEventSumw": np.array([total])})
+
+    for name in ("signal", "background", "other1", "other2", "data"):
+        rewrite(name)
+    simulated = {"weight": "w", "cross_section": 1}
+    workflow = {
+        "luminosity": 1,
+        "samples": {name: {"files": f"{name}.root", **simulated} for name in SAMPLES}
+        | {"data": {"files": "data.root", "use": "data"}},
+        "inputs": ["x", "y"],
+        "variations": {
+            "shift": {"replace": {"x": "x_up"}},
+            "other": {"files": {"background": "other?.root"}},
+        },
+        "report": {"blind": False},
+        **QUICK,
     }
+    return hepnn.train(workflow), rewrite
+
+
+@pytest.mark.parametrize("digests", [True, False])
+def test_an_input_that_no_longer_gives_its_ntuple_is_refused(digests, monkeypatch):
+    run, rewrite = rewritable()
+    for path in () if digests else run.path.glob("ntuples/*/*.root"):
+        with uproot.update(path) as file:
+            del file[DIGESTS]
+    other = np.linspace(-1, 1, 300)
+    for name, change, what in [
+        ("signal", {"x": other}, "scores"),
+        ("signal", {"x_up": other}, "scores for shift"),
+        ("other1", {"y": other}, "scores for other"),
+        ("data", {"y": other}, "scores"),
+        ("background", {"w": 1 + other / 2}, "weights"),
+        ("background", {"total": 400.0}, "weights, or their normalisation"),
+        ("background", {"event": np.arange(300)}, "folds"),
+    ]:
+        rewrite(name, **change)
+        with pytest.raises(hepnn.HepnnError, match=rf"(?s)ntuple's {what}.*{name}\.root"):
+            templates(run.path)
+        rewrite(name)
+    if digests:
+        monkeypatch.delattr(Predictor, "outputs")
+    assert templates(run.path).channels["all"].data.sum().value == 300
+    Path("other2.root").unlink()
+    with pytest.raises(hepnn.HepnnError, match=r"variations\.other.*aren't those of the run"):
+        templates(run.path, overwrite=True)
+
+
+def test_a_file_is_read_once_for_all_its_variations(monkeypatch):
+    variations = {f"v{k}": {"replace": {"x": f"x + {k}"}} for k in range(8)}
+    run = hepnn.train(two_blobs(variations=variations))
+    monkeypatch.setattr("hepnn.datasets.survey.FIRST_EVENTS", 10)
+    opened, reads, opening, reading = Counter(), Counter(), RootReader.__init__, RootReader._read
+
+    def counted_opening(self, source):
+        opened[source.path] += "ntuples" in source.path
+        opening(self, source)
+
+    def counted_reading(self, start, stop, objects, name):
+        reads[self.source.path, name] += stop > 10 and "ntuples" not in self.source.path
+        return reading(self, start, stop, objects, name)
+
+    monkeypatch.setattr(RootReader, "__init__", counted_opening)
+    monkeypatch.setattr(RootReader, "_read", counted_reading)
+    templates(run.path)
+    assert max(opened.values()) == max(reads.values()) == 1
+
+
+@pytest.mark.parametrize("chunk", [100_000, 250])
+def test_errors_count_events(chunk, monkeypatch):
+    monkeypatch.setattr("hepnn.readers.base.CHUNK_ENTRIES", chunk)
+    workflow = two_blobs(templates={"variable": "y", "bins": [-9, 0, 9]})
+    table = blob(600, seed=2) | {"event": np.arange(600) // 3}
+    write("b.root", table)
+    filled = templates(hepnn.train(workflow).path).channels["all"].processes["background"][""]
+    above = (table["y"] >= 0).reshape(200, 3).sum(1)
+    assert filled.variances().tolist() == [np.sum((3 - above) ** 2), np.sum(above**2)]
+
+
+def scaled(filled):
+    workspace = json.loads((filled.path / "workspace.json").read_text())
+    samples = workspace["channels"][0]["samples"]
+    return [s["name"] for s in samples if any(m["name"] == "mu" for m in s["modifiers"])]
+
+
+def test_the_signal_is_never_guessed():
+    samples = {name: write(f"{name}.root", blob(300, k, k)) for k, name in enumerate("abc")}
+    samples["more"] = {"files": write("more.root", blob(seed=5)), "use": "predict", "label": "a"}
+    run = hepnn.train({"samples": samples, "inputs": ["x", "y"], **QUICK})
+    metrics = {key: value for key, value in run.metrics.items() if key != "checks"}
+    (run.path / "metrics.json").write_text(json.dumps(metrics))
+    assert scaled(templates(run.path, "old")) == ["a"]
+    (run.path / "metrics.json").write_text(json.dumps(metrics | {"checks": []}))
+    with pytest.raises(hepnn.HepnnError, match=r"signal=CLASS.*templates\.signal"):
+        templates(run.path)
+    assert scaled(templates(run.path, "two", overrides=["signal=[b, c]"])) == ["b", "c"]
+    for key in ("signal", "templates.signal"):
+        filled = templates(run.path, key, overrides=[f"{key}=c"])
+        processes = filled.channels["all"].processes
+        assert (scaled(filled), list(processes)) == (["c"], ["a", "b", "c", "more"])
+        scores = ntuple(run.path / "ntuples/c/c.root").score_c.to_numpy()
+        assert processes["c"][""].values().tolist() == np.histogram(scores, 10, (0, 1))[0].tolist()
+
+
+def test_only_the_signal_class_of_a_mixed_sample_is_scaled():
+    samples = {"mixed": write("mixed.root", blob())}
+    classes = {"background": "y < 0", "higgs": "y >= 0"}
+    run = hepnn.train({"samples": samples, "classes": classes, "inputs": ["x"], **QUICK})
+    assert scaled(templates(run.path, overrides=["templates.signal=mixed"])) == ["mixed_higgs"]
+
+
+SOUND = {
+    "sfUp": {"scale_factors": "41.5 * (1 + 0.05 * abs(x))"},
+    "sfDown": {"scale_factors": "41.5 * (1 - 0.05 * abs(x))"},
+    "yUp": {"replace": {"y": "y + 0.1"}},
+    "yDown": {"replace": {"y": "y - 0.1"}},
+    "xUp": {"replace": {"x": "x + 0.1"}},
+    "rate": {"scale_factors": "41.5 * 1.5", "samples": ["background"]},
+}
+SUSPECT = {
+    "lostUp": {"scale_factors": 1.05},
+    "lostDown": {"scale_factors": 0.95},
+    "sameUp": {"replace": {"y": "y + 0.3"}},
+    "sameDown": {"replace": {"y": "y + 0.2"}},
+    "idle": {"replace": {"x": "1 * x"}},
+    "few": {"files": {"background": "other.root"}},
+}
+
+
+def test_suspect_variations_are_flagged_and_sound_ones_are_not():
+    samples = {
+        name: {"files": write(f"{name}.root", blob(3000, 0.5 * k, k)), "scale_factors": 41.5}
+        for k, name in enumerate(["background", "signal"])
+    }
+    write("other.root", blob(3000, seed=7))
+    keys = {"select": "y > 0", "inputs": ["x", "y"], "variations": SOUND | SUSPECT, **QUICK}
+    workflow = load_workflow({"samples": samples, **keys})
+    with read_dataset(workflow, survey(workflow)) as dataset:
+        of_yields = variation_checks(dataset)
+    binning = ["templates={variable: x, bins: [-9, -0.5, 0, 0.5, 9]}"]
+    for checks in (of_yields, templates(hepnn.train(workflow).path, overrides=binning).checks):
+        failed = [check.text for check in checks if check.result == "failed"]
+        assert [" ".join(text.split()[2:6]) for text in failed] == [
+            "lostUp changes the yield",
+            "lostDown changes the yield",
+            "lostUp and lostDown are",
+            "sameUp and sameDown are",
+            "few is dominated by",
+            "idle changes nothing in",
+        ]
+        assert "-97.5%" in failed[0]
+        assert "replaces all of samples.background.scale_factors (41.5)" in failed[0]
 
 
 def test_the_example():

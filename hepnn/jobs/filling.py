@@ -1,5 +1,7 @@
 """Fit histograms from a run's input files and their ntuples, chunk by chunk."""
 
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -8,193 +10,239 @@ import numpy as np
 
 from hepnn.core.chunk import Chunk
 from hepnn.core.columns import Array, Column, Numbers
-from hepnn.core.errors import InputError, OutputError, WorkflowError, at
+from hepnn.core.errors import InputError, WorkflowError, at
 from hepnn.core.progress import Progress
 from hepnn.datasets.branches import adapted
+from hepnn.datasets.grouping import run_starts
+from hepnn.datasets.rows import Rows
 from hepnn.datasets.scopes import EventScope
 from hepnn.datasets.survey import SampleSurvey
 from hepnn.datasets.variations import varied
-from hepnn.inference.outputs import branch_name
 from hepnn.inference.predictor import Predictor
+from hepnn.jobs.processes import Processes
+from hepnn.jobs.results.variation_checks import NO_ENTRIES, Entries, Shift, Shifts, moments
+from hepnn.jobs.stored_ntuple import StoredNtuple
 from hepnn.plots.look import histogram
-from hepnn.readers.base import Source
 from hepnn.readers.formats import open_reader
-from hepnn.readers.root import RootReader
-from hepnn.workflow.schema import Workflow
-from hepnn.workflow.systematics import Region, Templates
-from hepnn.writers.ntuples import TREE, file_names
+from hepnn.workflow.systematics import Region
+from hepnn.writers.ntuples import file_names
 from hepnn.writers.templates import DATA, NOMINAL, Channel
+
+Place = tuple[str, str]
+"""A region and a process."""
+
+
+@dataclass
+class _Template:
+    """One histogram while it is filled."""
+
+    edges: Array
+    filled: "hist.Hist[Any]"
+    moments: Array
+    """Of this variation and the nominal together, for the checks."""
+    last: tuple[int, Array] | None = None
+    """The last event so far and its weight in each bin, since it may go on in the next chunk."""
+
+    @classmethod
+    def empty(cls, region: Region) -> "_Template":
+        bins = region.bins
+        edges = (
+            np.array(bins, float)
+            if isinstance(bins, list)
+            else np.linspace(*region.range, bins + 1)
+        )
+        return cls(edges, histogram([], edges), np.zeros((5, len(edges))))
+
+    def add(self, entries: Entries, labels: Array) -> None:
+        """Rows with equal `labels` are one event, or copies of it."""
+        event, place, weight = entries
+        if not len(event):
+            return
+        self.filled += histogram(self.edges[place], self.edges, weight, events=labels)
+        bins, changes = len(self.edges) - 1, np.flatnonzero(event[1:] != event[:-1]) + 1
+        first, last = (changes[0], changes[-1]) if len(changes) else (len(event), 0)
+        ending = np.bincount(place[last:], weight[last:], bins)
+        if self.last is not None and self.last[0] == event[0]:
+            view: Any = self.filled.view()
+            view["variance"] += 2 * self.last[1] * np.bincount(place[:first], weight[:first], bins)
+            ending = ending if len(changes) else ending + self.last[1]
+        self.last = event[-1], ending
+
+
+class _EventStarts:
+    """Follows a file's events from chunk to chunk."""
+
+    def __init__(self) -> None:
+        self.last: tuple[int, int] | None = None
+
+    def of(self, keys: Array, offset: int) -> Array:
+        """For each entry of the next chunk, the first entry of its event."""
+        starts = run_starts(keys) + offset
+        if self.last is not None and self.last[0] == keys[0]:
+            starts[starts == offset] = self.last[1]
+        self.last = keys[-1], starts[-1]
+        return starts
 
 
 class Filling:
-    def __init__(
-        self, workflow: Workflow, settings: Templates, predictor: Predictor, run: Path
-    ) -> None:
-        self.workflow, self.settings, self.predictor, self.run = workflow, settings, predictor, run
-        self.filled: dict[tuple[str, str, str], hist.Hist[Any]] = {}
+    def __init__(self, processes: Processes, predictor: Predictor, run: Path) -> None:
+        self.processes, self.predictor, self.run = processes, predictor, run
+        self.workflow, self.regions = processes.workflow, processes.settings.regions
+        self.templates: dict[tuple[Place, str], _Template] = {}
         self.sums: dict[str, Array] = {}
         """For each process, the nominal yield of all its events and of those held out."""
-        self.origin: dict[str, tuple[str, str]] = {}
-        """Each process's sample and class."""
+        self.edges = {name: _Template.empty(region).edges for name, region in self.regions.items()}
+        # With many classes there is a score for each, in the order that they had in training.
+        labels, signals = predictor.description.labels, processes.signal_classes
+        many = len(labels) > 2 and signals
+        self.score = predictor.names[labels.index(signals[0]) if many else 0]
 
-    def add(self, sample: SampleSurvey, progress: Progress) -> None:
-        variation = sample.variation or NOMINAL
-        own_file = variation and not self.workflow.variations[variation].aligned
-        names = file_names(sample.sources, variation if own_file else None)
-        for source, name in zip(sample.sources, names, strict=True):
-            friend = RootReader(Source(str(self.run / "ntuples" / sample.name / name), TREE))
-            entries = 0
-            for chunk in open_reader(source).chunks():
-                if len(chunk):
-                    with at("templates", file=str(source)), np.errstate(all="ignore"):
-                        self._fill(sample, chunk, friend)
-                entries += len(chunk)
-                progress.advance(len(chunk))
-            if entries != friend.entries:
-                raise _changed(source)
+    def add(
+        self,
+        nominal: SampleSurvey,
+        variations: Sequence[SampleSurvey],
+        factor: float,
+        progress: Progress,
+    ) -> None:
+        """One sample, whose weights `factor` normalises. The variations that have the nominal
+        entries share one pass over its files."""
+        apart = [v for v in variations if not self.workflow.variations[str(v.variation)].aligned]
+        together = [nominal, *(v for v in variations if not any(v is other for other in apart))]
+        passes = [together, *([sample] for sample in apart)]
+        names = [file_names(first.sources, first.variation) for first, *_ in passes]
+        folder = self.run / "ntuples" / nominal.name
+        listed = {name for own in names for name in own}
+        for sample, own in zip(apart, names[1:], strict=True):
+            written = {path.name for path in folder.glob(f"*__{sample.variation}.root")}
+            if not set(own) <= written <= listed:
+                key = ("variations", str(sample.variation))
+                raise InputError(f"its files for '{nominal.name}' aren't those of the run", key=key)
+        for samples, own in zip(passes, names, strict=True):
+            for source, name in zip(samples[0].sources, own, strict=True):
+                with at("samples", nominal.name, file=str(source)), np.errstate(all="ignore"):
+                    self._add_file(
+                        samples,
+                        StoredNtuple(folder / name, source, self.predictor, factor),
+                        progress,
+                    )
 
-    def _fill(self, sample: SampleSurvey, chunk: Chunk, friend: RootReader) -> None:
-        plan, variation = sample.plan, sample.variation or NOMINAL
-        if chunk.stop > (friend.entries or 0):
-            raise _changed(chunk.source)
-        stored = friend.chunk(chunk.start, chunk.stop)
-        suffix = f"__{variation}" if variation else ""
+    def _add_file(
+        self, samples: Sequence[SampleSurvey], ntuple: StoredNtuple, progress: Progress
+    ) -> None:
+        count, touched, events = 0, set(), _EventStarts()
+        for chunk in filter(len, open_reader(ntuple.source).chunks()):
+            nominal: dict[Place, Entries] = {}
+            for sample in samples:
+                variation, rows = sample.variation or NOMINAL, sample.plan.rows(chunk)
+                if sample is samples[0]:
+                    starts = events.of(rows.per_event["key"], chunk.start)
+                stored, found = ntuple.checked(chunk, rows, variation), {}
+                for place, chosen, bins in self._binned(sample, chunk, rows, stored):
+                    entry = rows.entry[chosen]
+                    found[place] = Entries(starts[entry], bins, stored["weight"][entry])
+                    self._template(place, variation).add(
+                        found[place], rows.per_row["event"][chosen]
+                    )
+                for place in nominal | found:
+                    pair = [
+                        own.get(place, NO_ENTRIES)
+                        for own in ((nominal, found) if variation else (found, {}))
+                    ]
+                    template = self._template(place, variation)
+                    template.moments += moments(pair[0], pair[1], len(template.edges) - 1)
+                    touched.add((place, variation))
+                nominal = nominal if variation else found
+            count += len(chunk)
+            progress.advance(len(chunk))
+        ntuple.finish(count, samples)
+        for key in touched:  # no event goes on in another file
+            self.templates[key].last = None
+
+    def _template(self, place: Place, variation: str) -> _Template:
+        if (place, variation) not in self.templates:
+            self.templates[place, variation] = _Template.empty(self.regions[place[0]])
+        return self.templates[place, variation]
+
+    def _binned(
+        self, sample: SampleSurvey, chunk: Chunk, rows: Rows, stored: dict[str, Array]
+    ) -> Iterator[tuple[Place, Array, Array]]:
+        """For each histogram, which rows fill it and their bins."""
+        plan = sample.plan
         branches = varied(adapted(chunk, plan.rename, plan.defaults), plan.replaced)
 
         def read(name: str) -> Column:
-            return stored[name + suffix] if name in self.predictor.names else branches[name]
+            return Numbers(stored[name]) if name in self.predictor.names else branches[name]
 
         joined = Chunk(
             chunk.source, chunk.start, chunk.stop, [*branches.names, *self.predictor.names], read
         )
-        selected, weight, fold = (
-            _values(stored[name]) for name in (f"selected{suffix}", f"weight{suffix}", "fold")
-        )
-        rows = plan.rows(chunk)
-        same_fold = np.array_equal(
-            self.predictor.description.folds.of(rows.per_event["key"], fold < 0), fold
-        )
-        if not np.array_equal(np.flatnonzero(selected), rows.entry) or not same_fold:
-            raise _changed(chunk.source)
-        label = np.full(len(chunk), -2)
-        label[rows.entry] = rows.per_row["label"]
         with EventScope(joined, plan.selection) as scope:
-            regions = self._regions(scope, selected)
-        for k in np.unique(label[rows.entry]):
-            process = self._process(sample.name, int(k))
-            members = (label == k) & (fold >= 0)
-            if not variation:
-                self.sums[process] = self.sums.get(process, 0) + np.array(
-                    [weight[label == k].sum(), weight[members].sum()]
-                )
-            for name, (inside, values, edges) in regions.items():
-                part = histogram(values[inside & members], edges, weight[inside & members])
-                key = (name, process, variation)
-                self.filled[key] = self.filled[key] + part if key in self.filled else part
+            regions = self._regions(scope, stored["selected"])
+        label, weight = rows.per_row["label"], stored["weight"][rows.entry]
+        held_out = stored["fold"][rows.entry] >= 0
+        for k in np.unique(label):
+            process, members = self.processes.name(sample.name, int(k)), (label == k) & held_out
+            if not sample.variation:
+                sums = np.array([weight[label == k].sum(), weight[members].sum()])
+                self.sums[process] = self.sums.get(process, 0) + sums
+            for name, (inside, values) in regions.items():
+                chosen = members & inside[rows.entry]
+                # Without the outer edges, so that the outer bins hold the overflow.
+                place = np.searchsorted(self.edges[name][1:-1], values[rows.entry[chosen]], "right")
+                yield (name, process), chosen, place
 
-    def _regions(self, scope: EventScope, selected: Array) -> dict[str, tuple[Array, Array, Array]]:
-        regions: dict[str, tuple[Array, Array, Array]] = {}
-        for name, region in self.settings.regions.items():
+    def _regions(self, scope: EventScope, selected: Array) -> dict[str, tuple[Array, Array]]:
+        regions: dict[str, tuple[Array, Array]] = {}
+        for name, region in self.regions.items():
             with at("templates", "regions", name):
                 inside = selected.copy()
                 for cut in region.select:
                     inside &= scope.numbers(cut).true()
-                variable = region.variable or self.predictor.names[0]
+                variable = region.variable or self.score
                 values = scope.numbers(variable).floats()
                 if np.isnan(values[inside]).any():
                     raise InputError(f"'{variable}' is missing for an event of this region; cut it")
-                for other, (taken, _, _) in regions.items():
+                for other, (taken, _) in regions.items():
                     if (inside & taken).any():
                         raise WorkflowError(
                             f"it overlaps '{other}', so a fit would count events twice"
                         )
-            regions[name] = (inside, values, _edges(region))
+            regions[name] = (inside, values)
         return regions
 
-    def _process(self, sample: str, label: int) -> str:
-        workflow = self.workflow
-        if workflow.samples[sample].use == "data":
-            return DATA
-        split = bool(workflow.classes) and label >= 0
-        kind = workflow.labels[label] if split else workflow.label(sample)
-        process = branch_name(f"{sample} {kind}" if split else sample)
-        if self.origin.setdefault(process, (sample, kind)) != (sample, kind) or process == DATA:
-            raise WorkflowError(f"two histograms would both be called '{process}'; rename a sample")
-        return process
-
-    def left_out(self) -> dict[str, str]:
-        """The samples that the fit's model lacks, and why."""
-        workflow, reasons = self.workflow, {}
-        tested = {
-            kind for sample, kind in self.origin.values() if workflow.samples[sample].use == "test"
-        }
-        for sample, kind in self.origin.values():
-            own = workflow.samples[sample]
-            if own.use == "train" and kind in tested:
-                reasons[sample] = "the test samples stand for its class"
-            elif sample in self.settings.signal:
-                continue
-            elif own.parameters or (own.use == "predict" and kind not in workflow.labels[1:]):
-                reasons[sample] = "it is neither a background nor under templates.signal"
-        return reasons
-
-    def _modelled(self) -> list[str]:
-        left_out = self.left_out()
-        processes = [name for name, (sample, _) in self.origin.items() if sample not in left_out]
-        for process in processes:
-            whole, held = self.sums.get(process, (0, 0))
-            if whole and whole * held <= 0:
-                raise WorkflowError(f"too few events of {process} were held out; train with folds")
-        return processes
+    def _scale(self, process: str) -> float:
+        """What takes the held-out events to the whole yield."""
+        whole, held = self.sums.get(process, (0, 0))
+        if whole and whole * held <= 0:
+            message = f"too few events of {process} were held out; train with folds"
+            raise WorkflowError(message, key=("split", "test"))
+        return float(whole / held) if held else 1.0
 
     def channels(self) -> dict[str, Channel]:
-        channels = {}
-        for name, region in self.settings.regions.items():
-            empty, processes = histogram([], _edges(region)), {}
-            for process in self._modelled():
-                whole, held = self.sums.get(process, (0, 0))
-                applying = [
-                    v
-                    for v, each in self.workflow.variations.items()
-                    if each.applies_to(self.origin[process][0])
-                ]
-                processes[process] = {
-                    v: self.filled.get((name, process, v), empty) * (whole / held if held else 1)
-                    for v in (NOMINAL, *applying)
+        modelled, channels = self.processes.modelled(), {}
+        unblinded = not self.workflow.report.blind and any(
+            sample.use == "data" for sample in self.workflow.samples.values()
+        )
+        for region in self.regions:
+            processes = {
+                process: {
+                    variation: self._template((region, process), variation).filled
+                    * self._scale(process)
+                    for variation in (NOMINAL, *variations)
                 }
-            unblinded = not self.workflow.report.blind and any(
-                s.use == "data" for s in self.workflow.samples.values()
-            )
-            channels[name] = Channel(
-                processes, self.filled.get((name, DATA, NOMINAL), empty) if unblinded else None
-            )
+                for process, variations in modelled.items()
+            }
+            data = self._template((region, DATA), NOMINAL).filled if unblinded else None
+            channels[region] = Channel(processes, data)
         return channels
 
-    def signals(self) -> set[str]:
-        wanted, first = self.settings.signal, self.workflow.labels[:1]
-        signals = {
-            p
-            for p in self._modelled()
-            if (self.origin[p][0] in wanted if wanted else self.origin[p][1] in first)
-        }
-        if not signals:
-            raise WorkflowError(
-                "say which samples the signal strength scales", key=("templates", "signal")
-            )
-        return signals
-
-
-def _values(column: Column) -> Array:
-    assert isinstance(column, Numbers)
-    return column.data
-
-
-def _edges(region: Region) -> Array:
-    bins = region.bins
-    return np.array(bins, float) if isinstance(bins, list) else np.linspace(*region.range, bins + 1)
-
-
-def _changed(source: object) -> OutputError:
-    return OutputError(
-        "the file has changed since the run, so its ntuple no longer fits", file=str(source)
-    )
+    def shifts(self) -> Shifts:
+        shifts: dict[str, dict[str, Shift]] = {name: {} for name in self.workflow.variations}
+        for process, variations in self.processes.modelled().items():
+            for place in ((region, process) for region in self.regions):
+                for name in variations:
+                    sums = self._template(place, name).moments
+                    if not self.workflow.variations[name].aligned:
+                        sums = sums + self._template(place, NOMINAL).moments
+                    shifts[name]["/".join(place)] = Shift(self.processes.origin[process][0], sums)
+        return shifts

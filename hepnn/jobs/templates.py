@@ -1,30 +1,40 @@
 """Writes a finished run's fit histograms and its pyhf workspace."""
 
 import os
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
-import numpy as np
-
+from hepnn.core.checks import Check, as_metrics
 from hepnn.core.errors import InputError, WorkflowError
 from hepnn.core.progress import SILENT, Progress
 from hepnn.core.publishing import protect, staged
-from hepnn.datasets.survey import survey
+from hepnn.datasets.reading import read_dataset
+from hepnn.datasets.survey import Survey, survey
 from hepnn.inference.predictor import load
 from hepnn.jobs.filling import Filling
 from hepnn.jobs.folder import stored_metrics
+from hepnn.jobs.processes import Processes
+from hepnn.jobs.results.variation_checks import shift_checks
+from hepnn.jobs.template_checks import template_checks
 from hepnn.workflow.loading import load_workflow
+from hepnn.workflow.nuisances import nuisances
 from hepnn.workflow.schema import Workflow
 from hepnn.workflow.systematics import Templates
-from hepnn.writers.templates import NOMINAL, Channel, write_histograms, write_workspace
+from hepnn.writers.templates import Channel, write_histograms, write_workspace
 
 
 @dataclass
 class Filled:
     path: Path
     channels: dict[str, Channel]
-    warnings: list[str]
+    checks: list[Check]
+
+    @property
+    def warnings(self) -> list[str]:
+        """The texts of the checks that failed."""
+        return list(as_metrics(self.checks)["warnings"])
 
 
 def templates(
@@ -40,8 +50,10 @@ def templates(
     target = Path(output or folder / "templates")
     predictor, metrics = load(folder), stored_metrics(folder)
     for override in overrides:
-        if not override.strip().startswith(("templates", "report.blind")):
-            raise WorkflowError("a finished run can change only 'templates' and 'report.blind'")
+        if not override.strip().startswith(("templates", "signal", "report.blind")):
+            raise WorkflowError(
+                "a finished run can change only 'templates', 'signal' and 'report.blind'"
+            )
     if any(sample.get("in_memory") for sample in metrics["samples"].values()):
         raise InputError("this run's samples were arrays in memory, which can't be read again")
     workflow = load_workflow(folder / "workflow.yaml", overrides)
@@ -49,38 +61,40 @@ def templates(
     with workflow.located():
         if workflow.each:
             raise WorkflowError("templates count events, and this run has a row for each particle")
+        processes = Processes(workflow, settings, _signal_classes(workflow, metrics))
+        parameters = nuisances(list(workflow.variations), settings.nuisances)
         found = survey(workflow, progress, predictor.description.identity)
         for sample in found.samples:
             if list(map(str, sample.sources)) != metrics["samples"][sample.name]["files"]:
                 raise InputError("its files aren't those of the run", key=("samples", sample.name))
         paths = [target / "templates.root", target / "workspace.json"]
         protect(paths, found.paths(workflow), overwrite)
-        filling = Filling(workflow, settings, predictor, folder)
-        progress.start("Filling histograms", None)
-        for sample in (*found.samples, *found.varied):
-            if workflow.samples[sample.name].use != "data" or not workflow.report.blind:
-                filling.add(sample, progress)
-        channels, signals = filling.channels(), filling.signals()
+        filling = Filling(processes, predictor, folder)
+        _fill(filling, found, progress)
+        channels, signals = filling.channels(), processes.signals()
+    checks = [
+        *template_checks(processes, channels),
+        *shift_checks(workflow, parameters, filling.shifts()),
+    ]
     with staged(paths[0]) as histograms, staged(paths[1]) as workspace:
         write_histograms(channels, histograms)
-        write_workspace(channels, signals, workspace)
-    absent = [f"{name} is left out: {why}." for name, why in filling.left_out().items()]
-    return Filled(target, channels, [*absent, *_findings(workflow, channels)])
+        write_workspace(channels, signals, workspace, parameters)
+    return Filled(target, channels, checks)
 
 
-def _findings(workflow: Workflow, channels: dict[str, Channel]) -> Iterator[str]:
-    if workflow.report.blind and any(sample.use == "data" for sample in workflow.samples.values()):
-        yield (
-            "Data is blinded, so the workspace observes the expected background. "
-            "To unblind: --set report.blind=false"
-        )
-    for region, channel in channels.items():
-        for process, variations in channel.processes.items():
-            for variation, filled in variations.items():
-                own = filled.values() <= 0
-                if variation:
-                    own &= variations[NOMINAL].values() > 0
-                if own.any():
-                    bins = ", ".join(str(k + 1) for k in np.flatnonzero(own))
-                    name = f"{region}/{process}{'__' * bool(variation)}{variation}"
-                    yield f"{name} isn't positive in bin {bins}. The workspace has 1e-9 there."
+def _signal_classes(workflow: Workflow, metrics: dict[str, Any]) -> list[str]:
+    """A run without checks is from version 0.2, whose signal was the first class."""
+    return workflow.signals or ([] if "checks" in metrics else workflow.labels[:1])
+
+
+def _fill(filling: Filling, found: Survey, progress: Progress) -> None:
+    """Blinded data is never read."""
+    workflow = filling.workflow
+    simulated = [s for s in found.samples if workflow.samples[s.name].use != "data"]
+    # The normalisation as the files give it now. Unless they changed, it comes from the cache.
+    with read_dataset(workflow, replace(found, samples=simulated, varied=[]), progress) as dataset:
+        factors = {file.sample.name: file.factor for file in dataset.files}
+    progress.start("Filling histograms", None)
+    for sample in simulated if workflow.report.blind else found.samples:
+        variations = [varied for varied in found.varied if varied.name == sample.name]
+        filling.add(sample, variations, factors.get(sample.name, 1.0), progress)

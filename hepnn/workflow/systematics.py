@@ -9,8 +9,8 @@ from hepnn.workflow.section import Formula, Formulas, Name, Section, Texts, refu
 
 
 class Variation(Section):
-    """A systematic variation of the simulation. It is never trained on. Names that end in `Up` and
-    `Down` form one nuisance parameter."""
+    """A systematic variation of the simulation. It is never trained on. Names that differ only
+    in their side, such as `JESUp` and `JESDown`, form one nuisance parameter."""
 
     replace: dict[str, Formula] = {}
     """`{branch: another branch, or an expression of branches}`."""
@@ -44,7 +44,7 @@ class Region(Section):
     select: Formulas = []
     """Cuts beyond the workflow's."""
     variable: Formula | None = None
-    """What is binned. Default: the first output, such as `score`."""
+    """What is binned. Default: the signal's score, or else the first output."""
     bins: Annotated[int, Field(ge=1, le=1000)] | Annotated[list[float], Field(min_length=2)] = 10
     """A number of equal bins over `range`, or their edges. The outer bins hold the overflow."""
     range: tuple[float, float] = (0, 1)
@@ -65,7 +65,10 @@ class Templates(Section):
     """`{name: cut}`, or `{name: {select, variable, bins, range}}`. They must not overlap.
     Default: one region, `all`."""
     signal: Texts = []
-    """The samples that the signal strength `mu` scales. Default: those of the first class."""
+    """The samples that the signal strength `mu` scales. Default: those of the signal classes."""
+    nuisances: dict[Name, Annotated[Texts, Field(min_length=1, max_length=2)]] = {}
+    """`{parameter: [up, down]}` for variations whose names don't say how they pair. A single
+    variation is mirrored."""
 
     @classmethod
     def expand(cls, given: Any) -> Any:

@@ -1,16 +1,22 @@
 """A run's ntuples, with their variations."""
 
+import json
 from collections.abc import Iterator
 from pathlib import Path
+
+import uproot
 
 from hepnn.core.columns import Column
 from hepnn.core.progress import Progress
 from hepnn.datasets.dataset import Dataset, File
+from hepnn.datasets.digests import InputDigest
 from hepnn.inference.predictor import Predictor
 from hepnn.jobs.results.scoring import Scores, Scoring
 from hepnn.writers.ntuples import TREE, file_names, write_tree
 
 Block = dict[str, Column]
+DIGESTS = "input_digests"
+"""An ntuple's record of what was scored: JSON, by variation, where the nominal is ""."""
 
 
 def write_ntuples(
@@ -21,10 +27,11 @@ def write_ntuples(
     scoring, workflow = Scoring(dataset, predictor, progress), dataset.workflow
     twins = {(f.sample.variation, f.sample.name, f.source): f for f in dataset.varied}
     varying = [*predictor.names, "selected", "weight"]
+    aligned = [name for name, each in workflow.variations.items() if each.aligned]
 
     def with_variations(file: File) -> Iterator[Block]:
         simulated = workflow.samples[file.sample.name].use != "data"
-        names = [name for name, each in workflow.variations.items() if each.aligned and simulated]
+        names = aligned if simulated else []
         found = {name: twins.get((name, file.sample.name, file.source)) for name in names}
         varied = {name: scoring.blocks(twin) for name, twin in found.items() if twin}
         for block in scoring.blocks(file):
@@ -37,6 +44,13 @@ def write_ntuples(
         for block in scoring.blocks(file):
             yield {f"{n}__{variation}" if n in varying else n: c for n, c in block.items()}
 
+    def record_inputs(file: File, path: Path) -> None:
+        keys = [(name, file.sample.name, file.source) for name in aligned]
+        scored = [file] if file.sample.variation else [file, *filter(None, map(twins.get, keys))]
+        digests = {f.sample.variation or "": InputDigest(f.rows()).value for f in scored}
+        with path.open("r+b") as stream, uproot.update(stream) as ntuple:
+            ntuple[DIGESTS] = json.dumps(digests)
+
     for sample in (*dataset.survey.samples, *dataset.survey.varied):
         variation = sample.variation
         if variation and workflow.variations[variation].aligned:
@@ -45,4 +59,6 @@ def write_ntuples(
         for file, name in zip(files, file_names(sample.sources, variation), strict=True):
             blocks = alone(file, variation) if variation else with_variations(file)
             write_tree(folder / sample.name / name, TREE, str(file.source), blocks)
+            if not workflow.each:  # only templates need it, and they count events
+                record_inputs(file, folder / sample.name / name)
     return scoring.scores
