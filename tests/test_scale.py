@@ -78,12 +78,12 @@ def test_a_second_run_reads_the_cache_and_never_a_stale_one(monkeypatch):
 def test_the_cache_drops_what_was_unused_for_longest(monkeypatch, tmp_path):
     monkeypatch.setenv("HEPNN_CACHE", str(tmp_path))
     monkeypatch.setattr(cache, "LIMIT", 25)
-    for name, days in {"old": 9, "older": 10, "recent": 3, "in use": 0}.items():
-        (folder := tmp_path / "features" / name).mkdir(parents=True)
-        (folder / "shard").write_bytes(bytes(10))
+    for days in (9, 10, 3, 0):
+        (folder := tmp_path / "features" / f"{days:032x}").mkdir(parents=True)
+        (folder / "1.safetensors").write_bytes(bytes(10))
         os.utime(folder, (time.time() - days * 86400,) * 2)
     cache.prune()
-    assert {path.name for path in (tmp_path / "features").iterdir()} == {"recent", "in use"}
+    assert {int(path.name, 16) for path in (tmp_path / "features").iterdir()} == {3, 0}
 
 
 def large(**more):
@@ -283,7 +283,7 @@ def test_a_killed_process_resumes():
     assert cli("train", "w.yaml", "--resume")[0] == 0
     hepnn.train("w.yaml", "alone")
     assert weights_of("runs/w") == weights_of("alone")
-    assert [path.name for path in Path("runs").iterdir() if path.suffix != ".lock"] == ["w"]
+    assert [path.name for path in Path("runs").iterdir()] == ["w"]
 
 
 @pytest.mark.usefixtures("small_chunks")

@@ -176,6 +176,7 @@ def predict(
     output: Output,
     tree: Tree = None,
     overwrite: Overwrite = False,
+    resume: Resume = False,
     scheduler: Scheduler = None,
 ) -> None:
     """Score files, writing a friend ntuple for each."""
@@ -191,10 +192,13 @@ def predict(
             output,
             tree=tree,
             overwrite=overwrite,
+            resume=resume,
             scheduler=scheduler,
             progress=progress,
         )
     display.written(written)
+    if not written:
+        print(f"All files in {output} were finished already")
 
 
 @app.command()

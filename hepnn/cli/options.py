@@ -12,7 +12,9 @@ Overrides = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Change a key, as in train.epochs=5."),
 ]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace finished output.")]
+Overwrite = Annotated[
+    bool, typer.Option("--overwrite", help="Replace earlier output, and nothing else.")
+]
 Preset = Annotated[
     str | None, typer.Option(metavar="NAME", help="Apply one of the workflow's presets.")
 ]

@@ -1,14 +1,22 @@
 """Copies one of the workflows that come with hepnn, and the sample files that it names."""
 
+import hashlib
 import os
 import re
 from importlib.util import find_spec
 from pathlib import Path
 
 from hepnn.core.errors import HepnnError, suggestion
-from hepnn.core.publishing import protect, staged
+from hepnn.core.publishing import FOREIGN, protect
 
 _SAMPLE = re.compile(r"\.\./data-samples/([\w.]+)")
+# How the SHA-256 starts of each file that earlier releases copied.
+_EARLIER = """
+    c2960bca4341 206f77e8c395 15f6d568649d e4a28c2c0ffb b096857b0c9a e2294ebd1f73 676e15a08b48
+    0fbe23cb53b2 92c837a26b82 7b566b35fd46 ff9da252f8cc 85f9390e83e3 1135b726ab81 feefda6c0dae
+    d2f6be7e8442 839b030def03 053d13cff315 529b7050409b 6d9a18b8535c dcb78ea90b3a 7af0cef2187b
+    340973aa727c 8f409e2e8f14 beb11de64bc3 1960fd0d51e1 66e7b5fac4a6 a829176811f9 ff97216be156
+"""
 
 
 def _shipped() -> Path:
@@ -43,8 +51,13 @@ def example(name: str, folder: str | os.PathLike[str], *, overwrite: bool = Fals
         )
         if not (target.is_file() and target.read_bytes() == content):
             files[target] = content
-    protect(files, [], overwrite)
-    for path, content in files.items():
-        with staged(path) as partial:
-            partial.write_bytes(content)
+
+    def objection(path: Path) -> str | None:
+        content = path.read_bytes()
+        earlier = hashlib.sha256(content).hexdigest()[:12] in _EARLIER.split()
+        return None if earlier or content == files[path] else FOREIGN
+
+    for own in protect(files, [], overwrite, objection):
+        with own.staged() as partial:
+            partial.write_bytes(files[own.path])
     return workflow

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from contextlib import ExitStack
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -15,11 +16,13 @@ from hepnn.core.columns import Array, Numbers
 from hepnn.core.errors import OutputError
 from hepnn.core.layout import FEATURES
 from hepnn.core.progress import SILENT, Progress
-from hepnn.core.publishing import protect, staged
+from hepnn.core.publishing import is_plain_file, protect
 from hepnn.datasets.folds import content_keys, id_keys
 from hepnn.inference.predictor import Predictor, load
+from hepnn.jobs.ownership import export_objection
 from hepnn.models.probes import probes
 from hepnn.writers.onnx_graph import OUTPUT, input_names, run_graph, write_graph
+from hepnn.writers.seals import seal
 
 SHAPES = ((1, 1), (7, 3), (64, 1000))  # rows, and the longest list
 TOLERANCE = 5e-5
@@ -36,9 +39,16 @@ def export(
     predictor = load(run)
     scorers, layout = predictor.model.scorers, predictor.description.layout
     paths = [Path(output, f"fold{k}.onnx") for k in range(len(scorers))]
-    protect([*paths, Path(output, "inputs.json")], [], overwrite)
-    if stale := sorted(set(Path(output).glob("fold*.onnx")) - set(paths)):
-        raise OutputError(f"{stale[0]} is from a run with more folds; choose another output")
+    # An earlier export's further folds would look like this one's.
+    stale = [
+        path
+        for path in Path(output).glob("fold*.onnx")
+        if re.fullmatch(r"fold\d+", path.stem) and path not in paths
+        if is_plain_file(path) and not export_objection(path)
+    ]
+    manual, *targets = protect(
+        [Path(output, "inputs.json"), *paths, *stale], [], overwrite, export_objection
+    )
     batches = [probes(scorers[0], layout, *shape, seed) for seed, shape in enumerate(SHAPES)]
     # Lists of 5, since torch would freeze a length of 0 or 1.
     longer = replace(
@@ -47,14 +57,18 @@ def export(
     example = probes(scorers[0], longer, 11, 5, len(SHAPES))
     progress.start("Exporting", len(scorers))
     with ExitStack() as stack:
-        for scorer, path in zip(scorers, paths, strict=True):
-            partial = stack.enter_context(staged(path))
+        described = stack.enter_context(manual.staged())  # first, so that it appears last
+        for scorer, target in zip(scorers, targets, strict=False):
+            partial = stack.enter_context(target.staged())
             write_graph(scorer, layout, example, partial)
+            seal(partial, ".onnx")
             for batch, found in zip(batches, run_graph(partial, layout, batches), strict=True):
-                _require_agreement(_outputs(scorer, batch), found, path)
+                _require_agreement(_outputs(scorer, batch), found, target.path)
             progress.advance(1)
-        text = json.dumps(_manual(predictor, batches[1]), indent=1)
-        stack.enter_context(staged(Path(output, "inputs.json"))).write_text(text, encoding="utf-8")
+        described.write_text(json.dumps(_manual(predictor, batches[1]), indent=1), encoding="utf-8")
+        seal(described, ".json")
+        for target in targets[len(scorers) :]:
+            target.remove()
     return [*paths, Path(output, "inputs.json")]
 
 

@@ -18,11 +18,12 @@ from hepnn.datasets.plan import Plan, Truth
 from hepnn.datasets.reading import read_dataset
 from hepnn.datasets.survey import SampleSurvey, Survey, survey
 from hepnn.inference.outputs import aligned, branch_name
+from hepnn.jobs.ownership import ntuple_objection, ntuple_origin
 from hepnn.readers.formats import open_reader
 from hepnn.readers.shipping import Shipment, received, shipments
 from hepnn.workflow.loading import WorkflowLike, load_workflow
 from hepnn.workflow.schema import Workflow
-from hepnn.writers.ntuples import TREE, file_names, refuse_clashes, write_tree
+from hepnn.writers.ntuples import TREE, Origin, file_names, refuse_clashes, write_ntuple
 
 Block = dict[str, Column]
 Task = tuple[int, Plan, float, Shipment, bool]
@@ -42,9 +43,16 @@ def export_features(
     settings = load_workflow(workflow, overrides)
     with settings.located(), workers_of(scheduler) as workers:
         found = survey(settings, progress)
-        targets = [Path(output, s.name, n) for s in found.samples for n in file_names(s.sources)]
-        protect(targets, found.paths(settings), overwrite)
-        sources = [source for sample in found.samples for source in sample.sources]
+        sources = {
+            Path(output, sample.name, name): str(source)
+            for sample in found.samples
+            for name, source in zip(file_names(sample.sources), sample.sources, strict=True)
+        }
+
+        def objection(path: Path) -> str | None:
+            return ntuple_objection(ntuple_origin(path), "features", sources[path])
+
+        targets = protect(sources, found.paths(settings), overwrite, objection)
         factors = [_factor(settings, found, sample, progress, workers) for sample in found.samples]
         totals = [sample.entries for sample in found.samples]
         progress.start("Reading events", None if None in totals else sum(filter(None, totals)))
@@ -55,10 +63,12 @@ def export_features(
                 yield block
 
         results = workers.map(_evaluate, _tasks(found, factors, workers))
-        return {
-            targets[number]: write_tree(targets[number], TREE, str(sources[number]), counted(own))
-            for number, own in groupby(results, key=lambda result: result[0])
-        }
+        written = {}
+        for number, own in groupby(results, key=lambda result: result[0]):
+            path = targets[number].path
+            origin = Origin("features", sources[path])
+            written[path] = write_ntuple(targets[number], TREE, origin, counted(own))
+        return written
 
 
 def _factor(

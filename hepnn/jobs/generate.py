@@ -9,11 +9,12 @@ from hepnn.core.errors import WorkflowError, at
 from hepnn.core.progress import SILENT, Progress
 from hepnn.core.publishing import protect
 from hepnn.inference.outputs import branch_name
+from hepnn.jobs.ownership import ntuple_objection, ntuple_origin
 from hepnn.readers.base import Reader
 from hepnn.readers.formats import open_reader
 from hepnn.readers.sources import sample_sources
 from hepnn.workflow.loading import WorkflowLike, load_workflow
-from hepnn.writers.ntuples import write_tree
+from hepnn.writers.ntuples import Origin, write_ntuple
 
 
 def generate(
@@ -29,8 +30,10 @@ def generate(
     samples = {name: sample for name, sample in settings.samples.items() if sample.generate}
     if not samples:
         raise WorkflowError("no sample has 'generate'")
-    targets = {name: Path(output, f"{name}.root") for name in samples}
-    protect(targets.values(), [], overwrite)
+    paths = [Path(output, f"{name}.root") for name in samples]
+    targets = protect(
+        paths, [], overwrite, lambda path: ntuple_objection(ntuple_origin(path), "generate")
+    )
 
     def blocks(reader: Reader) -> Iterator[dict[str, Column]]:
         for chunk in reader.chunks():
@@ -38,13 +41,12 @@ def generate(
             progress.advance(len(chunk))
 
     written = {}
-    for name, sample in samples.items():
+    for (name, sample), target in zip(samples.items(), targets, strict=True):
         with settings.located(), at("samples", name, "generate"):
             (source,) = sample_sources(name, sample)
             assert source.generator is not None
             progress.start(f"Generating {name}", source.generator.events)
-            origin = source.generator.model_dump_json()
-            written[targets[name]] = write_tree(
-                targets[name], "Events", origin, blocks(open_reader(source))
-            )
+            origin = Origin("generate", source.generator.model_dump_json())
+            events = blocks(open_reader(source))
+            written[target.path] = write_ntuple(target, "Events", origin, events)
     return written

@@ -1,7 +1,10 @@
 """Friend ntuples: a TTree with one entry for each entry of its source."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -11,11 +14,38 @@ import uproot
 from hepnn.core.columns import Column, Numbers
 from hepnn.core.conversion import to_awkward
 from hepnn.core.errors import InputError, WorkflowError
-from hepnn.core.publishing import staged
+from hepnn.core.publishing import Target, staged
 from hepnn.inference.outputs import branch_name
 from hepnn.readers.base import Source
+from hepnn.readers.local_file import LocalFile
+from hepnn.writers.seals import seal
 
 TREE = "hepnn"
+Blocks = Iterable[Mapping[str, Column]]
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What a command's ntuple says about itself, in its tree's title and the string `source`."""
+
+    command: str
+    source: str
+    stamp: str = ""
+    """Equal only where the command would write the same again."""
+
+
+def open_local(path: Path) -> Any:
+    """A ROOT file that needs no closing."""
+    return uproot.open({str(path): None}, handler=LocalFile)
+
+
+def read_origin(path: Path) -> Origin | None:
+    with suppress(Exception):  # uproot's errors share no base
+        file = open_local(path)
+        title = file[file.keys()[0]].title
+        if note := re.search(r" \[(\w+) ?(\w*)\]$", title):
+            return Origin(note[1], str(file["source"]), note[2])
+    return None
 
 
 def refuse_clashes(names: Iterable[str]) -> None:
@@ -53,10 +83,24 @@ def file_names(sources: Sequence[Source], variation: str | None = None) -> list[
     return [f"{name}{f'__{variation}' if variation else ''}.root" for name in names]
 
 
-def write_tree(path: Path, tree: str, source: str, blocks: Iterable[Mapping[str, Column]]) -> int:
-    """Write the blocks as one TTree, and return its number of entries."""
+def write_tree(path: Path, tree: str, source: str, blocks: Blocks) -> int:
+    """Write the blocks as one TTree of a run, and return its number of entries."""
+    with staged(path) as partial:
+        return _fill(partial, tree, source, "", blocks)
+
+
+def write_ntuple(target: Target, tree: str, origin: Origin, blocks: Blocks) -> int:
+    """The same outside a run, where no list says whose the file is, so that it has to."""
+    note = f"{origin.command} {origin.stamp}".strip()
+    with target.staged() as partial:
+        entries = _fill(partial, tree, origin.source, f" [{note}]", blocks)
+        seal(partial, ".root")
+    return entries
+
+
+def _fill(path: Path, tree: str, source: str, note: str, blocks: Blocks) -> int:
     entries = 0
-    with staged(path) as partial, uproot.recreate(partial, compression=uproot.ZSTD(1)) as file:
+    with uproot.recreate(path, compression=uproot.ZSTD(1)) as file:
         output = None
         for block in blocks:
             arrays = {name: _array(column) for name, column in block.items()}
@@ -65,7 +109,7 @@ def write_tree(path: Path, tree: str, source: str, blocks: Iterable[Mapping[str,
                 refuse_clashes([*arrays, *(f"n{name}" for name in jagged)])
                 types = {name: _type(array) for name, array in arrays.items()}
                 # Assigning arrays would write an RNTuple, which can't be a friend.
-                output = file.mktree(tree, types, title=f"hepnn output for {source}")
+                output = file.mktree(tree, types, title=f"hepnn output for {source}{note}")
             if size := len(next(iter(arrays.values()))):
                 _refuse_narrowing(arrays, types, source)
                 output.extend(arrays)
