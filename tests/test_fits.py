@@ -8,7 +8,7 @@ from statistics import NormalDist
 import hist
 import numpy as np
 import pytest
-from events import QUICK, write
+from events import QUICK, two_blobs, write
 
 import hepnn
 from hepnn.jobs.templates import templates
@@ -188,3 +188,9 @@ def test_a_bin_that_only_a_variation_fills(no_report):
     model, data = opened(filled.path / "workspace.json")
     assert pyhf.infer.mle.fit(data, model)[model.config.poi_index] == pytest.approx(0, abs=0.01)
     assert cls(1, model, data) == pytest.approx(0.0004, rel=0.3)
+
+
+def test_a_signal_too_small_for_the_minimiser_is_flagged(no_report):
+    workflow = two_blobs()
+    workflow["samples"]["signal"] = {"files": "s.root", "scale_factors": 1e-6}
+    assert "The error on mu is about" in " ".join(templates(hepnn.train(workflow).path).warnings)

@@ -95,8 +95,8 @@ def _signal_size(error: float) -> Iterator[str]:
     elif not WORKABLE_ERRORS[0] < error < WORKABLE_ERRORS[1]:
         yield (
             f"The error on mu is about {error:.0e}, so far from 1 that pyhf's default minimiser "
-            "can stop early without saying so. Use its minuit optimizer, or scale the signal's "
-            "cross_section by about that number."
+            "can stop early without saying so. Scale the signal by about that number, in the "
+            "workspace or through its cross_section."
         )
 
 
