@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from hepnn.core.errors import HepnnError
+from hepnn.core.errors import HepnnError, InputWarning
 
 if TYPE_CHECKING:
     from hepnn.inference.predictor import Predictor, load
@@ -12,8 +12,18 @@ if TYPE_CHECKING:
     from hepnn.jobs.train import Run, train
     from hepnn.workflow.schema import Workflow
 
-__version__ = "0.2.1"
-__all__ = ["HepnnError", "Predictor", "Run", "Workflow", "load", "read", "scan", "train"]
+__version__ = "0.3.0"
+__all__ = [
+    "HepnnError",
+    "InputWarning",
+    "Predictor",
+    "Run",
+    "Workflow",
+    "load",
+    "read",
+    "scan",
+    "train",
+]
 
 # Imported on first use, so that `hepnn --help` doesn't wait for torch.
 _HOMES = {

@@ -96,7 +96,7 @@ def _summary(finished: "Run | ScanResult", figures: list[tuple[str, str]]) -> No
     for name, value in figures:
         print(f"{name}: {value}")
     for warning in finished.metrics["warnings"]:
-        print(f"Note: {warning}")
+        print(f"Failed check: {warning}")
     print(f"Report: {finished.path / 'report.html'}")
 
 

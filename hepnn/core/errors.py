@@ -45,6 +45,10 @@ class TrainingError(HepnnError):
     """The events don't allow training, or it diverged."""
 
 
+class InputWarning(UserWarning):
+    """Events are scored that are unlike those of the training."""
+
+
 def dotted(key: KeyPath) -> str:
     """Spell ("select", 0) as select[0]."""
     return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in key).lstrip(".")

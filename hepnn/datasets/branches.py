@@ -41,6 +41,7 @@ def without_sentinels(column: Column, sentinels: list[float]) -> Column:
             return values
         # At the branch's precision, since float32(-999.9) isn't -999.9.
         marks = np.array(sentinels, values.data.dtype if values.kind == "f" else None)
-        return Numbers(values.data, np.isin(values.data, marks) | values.missing())
+        marked = np.isin(values.data, marks)
+        return Numbers(values.data, marked | values.missing()) if marked.any() else values
 
     return elementwise(mask, column) if sentinels else column

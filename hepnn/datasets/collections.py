@@ -5,6 +5,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 
+from hepnn.features.kinematics import LONGITUDINAL
+
 _SPELLINGS = {
     "pt": ("pt", "met", "magnitude", "transversemomentum"),
     "eta": ("eta", "pseudorapidity"),
@@ -16,12 +18,26 @@ _SPELLINGS = {
     "e": ("e", "energy", "en"),
 }
 _COMPONENT = {spelling: name for name, known in _SPELLINGS.items() for spelling in known}
+# Less usual ones, which count only where those above leave a gap.
+_RARER = {
+    "pz": ("mpz", "plong", "pl"),
+    "rapidity": ("rapidity", "rap", "y"),
+    "theta": ("theta",),
+    "costheta": ("costheta", "cos_theta"),
+    "mass": ("mm", "invm", "invmass", "inv_mass", "invariantmass"),
+    "e": ("pe", "p_e", "ene", "ener", "etot"),
+}
 # Inside a vector object, or a member called momentum, x is a momentum and not a position.
 _INSIDE_VECTOR = _COMPONENT | {"x": "px", "y": "py", "z": "pz", "t": "e", "rho": "pt"}
 _VECTOR_MEMBER = re.compile(
     r"(?:(?i:p4|momentum|p)[._])?(?:fCoordinates\.|fP\.)?f([A-Z]\w*)|(?i:p4|momentum)[._](\w+)"
 )
-_MOMENTA = (("px", "py", "pz"), ("pt", "eta", "phi"), ("pt", "phi"), ("px", "py"))
+_MOMENTA: tuple[tuple[str, ...], ...] = (
+    ("px", "py", "pz"),
+    ("pt", "eta", "phi"),
+    ("pt", "phi"),
+    ("px", "py"),
+)
 
 
 @dataclass(frozen=True)
@@ -32,26 +48,27 @@ class Members:
     fields: Mapping[str, str]
 
 
-def find_collection(name: str, branches: Collection[str]) -> Members | None:
-    """The collection of that name, if enough components of a momentum are found."""
+def find_collection(name: str, branches: Collection[str], format1: bool = False) -> Members | None:
+    """The collection of that name, if enough components of a momentum are found. A model of
+    format 1 goes on without the components that it was trained without."""
     part = name.lower()
-    return _find(name, tuple(branch for branch in branches if part in branch.lower()))
+    return _find(name, tuple(branch for branch in branches if part in branch.lower()), format1)
 
 
 @lru_cache(maxsize=256)
-def _find(name: str, branches: tuple[str, ...]) -> Members | None:
+def _find(name: str, branches: tuple[str, ...], format1: bool) -> Members | None:
     stem = re.escape(name)
     separated = rf"{stem}(?:Aux(?:Dyn)?\.|[_.])(.+)"
     # Jet_pt and Jet.PT; then METPhi and jetpt; then pt_jet and px1; then any letter case.
     for pattern in (separated, rf"{stem}_?(.*)", rf"(.*?\D)_?{stem}", f"(?i){separated}"):
         fields = {m[1]: branch for branch in branches if (m := re.fullmatch(pattern, branch))}
-        if components := _momentum(fields):
+        if components := _momentum(fields, format1):
             fields = {short.replace(".", "_"): branch for short, branch in fields.items() if short}
             return Members(components, fields)
     return None
 
 
-def _momentum(fields: Mapping[str, str]) -> dict[str, str]:
+def _momentum(fields: Mapping[str, str], format1: bool) -> dict[str, str]:
     found: dict[str, str] = {}
     for short in sorted(fields, key=len, reverse=True):  # the plainest spelling is written last
         inner = _VECTOR_MEMBER.fullmatch(short)
@@ -59,11 +76,23 @@ def _momentum(fields: Mapping[str, str]) -> dict[str, str]:
         if component := (_INSIDE_VECTOR if inner else _COMPONENT).get(spelling):
             found[component] = fields[short]
     lower = {short.lower(): branch for short, branch in fields.items()}
-    if "met" in lower and found.get("pt") == lower["met"]:
+    if is_met := "met" in lower and found.get("pt") == lower["met"]:
         found.pop("eta", None)  # Delphes stores a direction for what has none
     if "eta" not in found and (size := lower.get("et", lower.get(""))):
         found.setdefault("pt", size)
-    for momentum in _MOMENTA:
+    momenta = _MOMENTA
+    if not format1 and not is_met:
+        if "x" in lower:
+            lower.pop("y", None)  # a position, not a rapidity
+        for name, spellings in _RARER.items():
+            known = [
+                lower[s] for spelling in spellings for s in (spelling, f"f{spelling}") if s in lower
+            ]
+            if known and not (name == "mass" and "e" in found):
+                found.setdefault(name, known[0])
+        mixed = [(*plane, third) for third in LONGITUDINAL for plane in _MOMENTA[2:]]
+        momenta = (*_MOMENTA[:2], *mixed, *_MOMENTA[2:])
+    for momentum in momenta:
         if found.keys() >= set(momentum):
             energy = [name for name in ("mass", "e") if name in found and len(momentum) == 3]
             return {name: found[name] for name in (*momentum, *energy)}

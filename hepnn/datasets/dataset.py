@@ -64,10 +64,19 @@ class Dataset:
     survey: Survey
     files: list[File]
     varied: list[File]
+    copies: bool = False
+    """Whether rows without an id whose inputs are equal are one event, and not so by chance."""
+    recurrence: str | None = None
+    """A doubt whether the folds keep each event whole."""
 
     def __getstate__(self) -> dict[str, Any]:
         """A worker loads the table from the cache itself."""
-        return {name: value for name, value in vars(self).items() if name != "table"}
+        return {
+            name: value for name, value in vars(self).items() if name not in ("table", "events")
+        }
+
+    def forget_table(self) -> None:
+        self.__dict__ = self.__getstate__()
 
     @property
     def identity(self) -> Identity:
@@ -91,6 +100,12 @@ class Dataset:
     def digest(self) -> int:
         """Changes with any selected event's inputs, truth, weight or fold."""
         parts = [(f.factor, s.events, s.digest) for f in self.files + self.varied for s in f.shards]
+        return zlib.crc32(repr(parts).encode())
+
+    @property
+    def truth_digest(self) -> int:
+        """The same, whatever the inputs are."""
+        parts = [(f.factor, s.truth_digest) for f, s in self.filled]
         return zlib.crc32(repr(parts).encode())
 
     def number(self, file: File) -> int:
@@ -177,6 +192,19 @@ class Dataset:
                     table = self._table(file, rows.per_row, rows.packed.inputs)
                     parts.append(table if self.complete else self._thinned(table))
         return join_tables(parts)
+
+    @cached_property
+    def events(self) -> Array | None:
+        """For each row of the table, a number that it shares with the other rows of its event;
+        None if each row is an event of its own."""
+        labels = self.event_labels(self.table.values)
+        return labels if (np.diff(np.sort(labels)) == 0).any() else None
+
+    def event_labels(self, per_row: dict[str, Array]) -> Array:
+        return per_row["key" if self.copies else "event"]
+
+    def events_of(self, rows: Array) -> Array | None:
+        return None if self.events is None else self.events[rows]
 
     def _thinned(self, table: Table) -> Table:
         """Each class of each sample gets an equal allowance, so that a rare one keeps its rows."""

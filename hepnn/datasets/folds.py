@@ -1,7 +1,8 @@
 """The hash that gives each event its fold. docs/physics.md specifies it; it must never change."""
 
+import re
 import zlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +14,7 @@ HASH_VERSION = 1
 DEFAULT_FOLDS = 3
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _EVENT_NUMBERS = ("eventnumber", "event", "eventid", "evtnum", "eventnum", "evt")
+_RARER_NUMBERS = re.compile(r"(i|the)?(event|evn?t|ev(?=.))(id|no|nr|nb|num|number|index|idx)?|iev")
 
 
 def mix(values: Array) -> Array:
@@ -67,7 +69,8 @@ def _content(column: Column) -> Array:
 def usual_ids(branches: Collection[str]) -> list[str]:
     """The id branches of NanoAOD, ATLAS ntuples and the like, if the event number is there."""
     plain = {name.rpartition(".")[2].lower().replace("_", ""): name for name in branches}
-    number = next((plain[name] for name in _EVENT_NUMBERS if name in plain), None)
+    known = [*_EVENT_NUMBERS, *sorted(filter(_RARER_NUMBERS.fullmatch, plain))]
+    number = next((plain[name] for name in known if name in plain), None)
     if number is None:
         return []
     return [*(name for name in ("run", "luminosityBlock") if name in branches), number]
@@ -89,6 +92,10 @@ class Identity:
 
     ids: tuple[str, ...] = ()
     branches: tuple[tuple[str, ...], ...] = ()
+
+    @classmethod
+    def of_branches(cls, sets: Iterable[tuple[str, ...]]) -> "Identity":
+        return cls(branches=tuple(sorted(set(sets), key=lambda names: (-len(names), names))))
 
 
 BY_ENTRY = Identity(ids=("Entry$",))

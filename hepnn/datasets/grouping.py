@@ -26,7 +26,7 @@ def counts_along(ids: Sequence[Numbers]) -> bool:
         for x in (column.data for column in ids)
     ]
     busiest = max(steps, key=sum)
-    return max(busiest) >= IN_ORDER * sum(busiest)
+    return bool(max(busiest) >= IN_ORDER * sum(busiest))
 
 
 def first_entries(keys: Array, ids: Sequence[Numbers]) -> Array:

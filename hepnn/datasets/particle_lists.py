@@ -1,7 +1,7 @@
 """Builds an entry of `particles`: found or spelled out, merged, cut, cleaned and sorted."""
 
 from collections.abc import Iterable, Mapping
-from functools import reduce
+from functools import partial, reduce
 from itertools import accumulate
 from typing import TYPE_CHECKING
 
@@ -9,15 +9,17 @@ import numpy as np
 from hepunits import GeV, MeV
 
 from hepnn.core.columns import Array, Column, Lists, Numbers, innermost, within
-from hepnn.core.errors import ExpressionError, InputError, at
+from hepnn.core.errors import ExpressionError, at
 from hepnn.datasets.collections import Members
 from hepnn.datasets.constituents import constituents_of
+from hepnn.datasets.units import check_entry, require_plausible
 from hepnn.expressions.evaluation import Scope
 from hepnn.expressions.operators import numbers
 from hepnn.features.combinatorics import as_lists, distances, merge, particles_in
 from hepnn.features.genealogy import flat_links, parents
 from hepnn.features.jets import cluster
-from hepnn.features.particles import Particles, lazily
+from hepnn.features.kinematics import ANGULAR
+from hepnn.features.particles import Particles, View, lazily
 from hepnn.workflow.particles import Entry, Particle
 
 if TYPE_CHECKING:
@@ -25,8 +27,6 @@ if TYPE_CHECKING:
 
 SOURCE_INDEX = "source_index"
 _ANCESTRY = (("mother1", "genpartidxmother", "m1"), ("pdg_id", "pdgid", "pid"))
-# A pT in GeV, and the share and number of particles above it that no LHC sample has.
-IMPLAUSIBLE = ((7000, 0.01, 3), (2500, 0.5, 20))
 
 
 def from_members(members: Members, scope: "EventScope") -> Column:
@@ -39,9 +39,10 @@ def from_members(members: Members, scope: "EventScope") -> Column:
 
     fields = lazily(members.fields, lambda name: member(members.fields[name]))
     components = lazily(members.components, lambda name: member(members.components[name]))
+    view = View(genvector=any("fCoordinates" in branch for branch in members.components.values()))
     if not isinstance(shape, Lists):
-        return Particles(len(scope), components, fields)
-    particles = Particles(len(shape.content), components, fields)
+        return Particles(len(scope), components, fields, view)
+    particles = Particles(len(shape.content), components, fields, view)
     return shape.holding(_with_ancestry(shape, particles))
 
 
@@ -70,7 +71,7 @@ class _Inside(Scope):
 
     def __init__(self, event: Scope, name: str, column: Column) -> None:
         self.event, self.name, self.column = event, name, column
-        self.particles = particles_in(column)
+        self.particles, self.format1 = particles_in(column), event.format1
 
     def __len__(self) -> int:
         return len(self.event)
@@ -142,8 +143,13 @@ def _unfiltered(name: str, entry: Entry, scope: "EventScope") -> Column:
     if entry.source and entry.mass is not None:
         mass = _Inside(scope, name, column).each(entry.mass)
         kept = {key: make for key, make in particles.components.items() if key != "e"}
+        if "rapidity" in kept and particles.components.keys() & {"mass", "e"}:
+            del kept["rapidity"]  # it was that of the stored mass; the momentum is what stays
+            kept["pz"] = partial(particles.stored, "pz")
         particles = particles.moved(kept | {"mass": lambda: mass})
     column = _like(column, _in_gev(particles, entry))
+    if not scope.format1:
+        check_entry(name, entry, scope)
     inside = _Inside(scope, name, column)
     attributes = {key: numbers(inside.each(text)) for key, text in entry.attributes.items()}
     view = {"attributes": tuple(attributes) or particles.view.attributes, "limit": entry.max}
@@ -191,23 +197,12 @@ def _in_gev(particles: Particles, entry: Entry) -> Particles:
             raise ExpressionError("'units: MeV' would convert what another entry has put in GeV")
 
         def converted(name: str) -> Column:
-            return Numbers(particles[name] / (1 if name in ("eta", "phi") else GeV / MeV))
+            return Numbers(particles[name] / (1 if name in ANGULAR else GeV / MeV))
 
         return particles.moved(lazily(particles.components, converted)).extended({}, in_gev=True)
     if entry.units is None and particles.components and not particles.view.in_gev:
         require_plausible(particles, "Add")
     return particles.extended({}, in_gev=True)
-
-
-def require_plausible(particles: Particles, remedy: str) -> None:
-    """Refuse momenta that look like MeV. A stray mismeasured track mustn't trip this."""
-    pt = particles.stored("pt").operand()
-    for limit, share, fewest in IMPLAUSIBLE:
-        if (high := np.count_nonzero(pt > limit)) >= max(fewest, share * len(pt)):
-            raise InputError(
-                f"{high / len(pt):.0%} of these particles have pT above {limit}, which is "
-                f"implausible in GeV. {remedy} 'units: MeV', or 'units: GeV' if it is right"
-            )
 
 
 def _real(particles: Particles, in_list: bool) -> Array:

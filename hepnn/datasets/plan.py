@@ -11,13 +11,15 @@ from hepnn.core.chunk import Chunk
 from hepnn.core.columns import Array, Column, Lists, Numbers, by_event, innermost, repeated
 from hepnn.core.errors import ExpressionError, HepnnError, InputError, KeyPath, at
 from hepnn.core.layout import Layout
+from hepnn.core.pieces import in_pieces
 from hepnn.datasets.branches import adapted, stored_name
 from hepnn.datasets.folds import BY_ENTRY, Identity, content_keys, id_keys, mix
 from hepnn.datasets.grouping import event_labels, first_entries
 from hepnn.datasets.packing import check_input, first_infinite, pack, quantities, unfolded
 from hepnn.datasets.particle_lists import SOURCE_INDEX
-from hepnn.datasets.rows import Rows
+from hepnn.datasets.rows import Rows, join_rows
 from hepnn.datasets.scopes import EventScope, RowScope, restricted
+from hepnn.datasets.units import require_file_in_gev
 from hepnn.datasets.variations import varied
 from hepnn.expressions.evaluation import Scope
 from hepnn.expressions.operators import numbers
@@ -93,9 +95,7 @@ class Plan:
         """Unless `strict`, an empty chunk may lack any branch, as an empty file may."""
         try:
             with at(file=chunk.source), np.errstate(all="ignore"):
-                run = _Pass(self, adapted(chunk, self.rename, self.defaults))
-                with run.events, run.raw:
-                    return run.run()
+                return join_rows(in_pieces(self._rows, adapted(chunk, self.rename, self.defaults)))
         except HepnnError:
             if len(chunk) or strict:
                 raise
@@ -106,14 +106,35 @@ class Plan:
         }
         return Rows(0, np.zeros(0, int), np.zeros((len(self.steps), 4)), per_event)
 
+    def _rows(self, chunk: Chunk) -> Rows:
+        run = _Pass(self, chunk)
+        with run.events, run.raw:
+            return run.run()
+
     def input_branches(self, chunk: Chunk) -> tuple[str, ...]:
         """The branches that the inputs are computed from."""
         chunk = adapted(chunk, self.rename, self.defaults)
         watched = Chunk(chunk.source, chunk.start, chunk.stop, chunk.names, chunk.__getitem__)
-        with at(file=chunk.source), np.errstate(all="ignore"):
-            run = _Pass(self, watched)
+
+        def evaluate(part: Chunk) -> None:
+            run = _Pass(self, part)
             pack(run.inputs(run.scope), len(run.scope))
+
+        with at(file=chunk.source), np.errstate(all="ignore"):
+            in_pieces(evaluate, watched)
         return tuple(sorted(watched.loaded))
+
+    def check_units(self, chunk: Chunk) -> None:
+        """Refuse a file in MeV whose particles would be taken for GeV. This reads collections that
+        the workflow doesn't use, so the chunk should be short."""
+
+        def check(part: Chunk) -> None:
+            run = _Pass(self, part)
+            run.run()
+            require_file_in_gev(run.events)
+
+        with at(file=chunk.source), np.errstate(all="ignore"):
+            in_pieces(check, adapted(chunk, self.rename, self.defaults))
 
 
 class _Pass:

@@ -1,12 +1,18 @@
 """What the plan makes of a chunk."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
 
 from hepnn.core.columns import Array, Column
 from hepnn.core.errors import InputError
+from hepnn.core.inputs import join_inputs
 from hepnn.core.layout import Layout
 from hepnn.datasets.packing import Packed
+from hepnn.features.particles import concatenate
 
 COUNT, MISSING, YIELD, VARIANCE = range(4)
 """The columns of a cut flow: rows that pass, rows lost to a missing value, Σw and Σw²."""
@@ -37,6 +43,35 @@ class Rows:
     def numbers(self) -> Array:
         """For each row, a number that is the same for the same event or particle of a chunk."""
         return self.entry << 20 | self.per_row.get("slot", 0)
+
+
+def join_rows(parts: Sequence[Rows]) -> Rows:
+    """Those of a chunk's consecutive pieces as one."""
+    if len(parts) == 1:
+        return parts[0]
+    starts = np.cumsum([0, *(part.events for part in parts)])
+    packed = [part.packed for part in parts]
+
+    def joined(name: str, join: Callable[[list[Any]], Any]) -> dict[str, Any]:
+        each = [attrgetter(name)(part) for part in parts]
+        return {key: join([own[key] for own in each]) for key in each[0]}
+
+    return Rows(
+        int(starts[-1]),
+        np.concatenate([part.entry + start for part, start in zip(parts, starts, strict=False)]),
+        np.sum([part.cutflow for part in parts], axis=0),
+        joined("per_event", np.concatenate),
+        joined("per_row", np.concatenate),
+        joined("kept", concatenate),
+        joined("columns", concatenate),
+        Packed(
+            common_layout([each.layout for each in packed]),
+            join_inputs([each.inputs for each in packed]),
+            joined("packed.truncated", sum),
+        ),
+        parts[0].target_names,
+        sum(part.generator_sum for part in parts),
+    )
 
 
 def common_layout(layouts: Sequence[Layout]) -> Layout:

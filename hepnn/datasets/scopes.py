@@ -6,14 +6,18 @@ from typing import Self
 import numpy as np
 
 from hepnn.core.chunk import Chunk
-from hepnn.core.columns import Array, Column, Numbers
+from hepnn.core.columns import Array, Column, Lists, Numbers, innermost
 from hepnn.core.errors import ExpressionError, InputError, at, suggestion
+from hepnn.core.pieces import reserve
 from hepnn.datasets.branches import stored_name, without_sentinels
 from hepnn.datasets.collections import find_collection, list_collections
-from hepnn.datasets.particle_lists import build_entry, from_members, require_plausible
+from hepnn.datasets.particle_lists import build_entry, from_members
+from hepnn.datasets.units import assume_gev, require_plausible
 from hepnn.expressions.evaluation import Scope
 from hepnn.features.combinatorics import particles_in
 from hepnn.workflow.schema import Selection
+
+ELEMENT_BYTES = 60  # what a list's element takes once its particle is built
 
 
 class _Defining(Scope):
@@ -21,7 +25,7 @@ class _Defining(Scope):
     branch or collection that it hides."""
 
     def __init__(self, selection: Selection) -> None:
-        self.selection = selection
+        self.selection, self.format1 = selection, selection.format1
         self.known: dict[str, Column] = {}
         self.open: list[str] = []
 
@@ -59,6 +63,8 @@ class EventScope(_Defining):
         self.chunk = chunk
         self.sentinels = [] if raw else selection.missing
         self.source_counts: dict[str, Array] = {}
+        self.assumed_gev: dict[str, str] = {}
+        """The momenta that were read with no `units`, and how to give them some."""
         self._branches: dict[str, Column] = {}
 
     def __len__(self) -> int:
@@ -79,7 +85,9 @@ class EventScope(_Defining):
 
     def stored(self, name: str) -> Column:
         if name not in self._branches:
-            self._branches[name] = without_sentinels(self.chunk[name], self.sentinels)
+            if isinstance(column := self.chunk[name], Lists):
+                reserve(ELEMENT_BYTES * len(innermost(column)))
+            self._branches[name] = without_sentinels(column, self.sentinels)
         return self._branches[name]
 
     def find(self, name: str) -> Column | None:
@@ -92,11 +100,20 @@ class EventScope(_Defining):
         except InputError:  # in PHYSLITE an unreadable object has its collection's name
             if find_collection(name, self.chunk.names) is None:
                 raise
-        if found is None and (found := self._collection(name)) is not None:
-            entries = (self.selection.particles.get(opened) for opened in self.open)
-            if not any(entry and entry.units for entry in entries):
-                require_plausible(particles_in(found), f"List {name} under 'particles' with")
+        if found is None and (found := self.collection(name)) is not None:
+            self._check_units(name, found, f"List {name} under 'particles' with")
         return found
+
+    def _check_units(self, name: str, collection: Column, remedy: str) -> None:
+        """Unless an entry that is being built from it states them."""
+        entries = [entry for key in self.open if (entry := self.selection.particles.get(key))]
+        if any(entry.units for entry in entries):
+            return
+        own = [entry.constituents for entry in entries if entry.constituents]
+        if not any(part.units and name in part.source for part in own):
+            require_plausible(particles_in(collection), remedy)
+            if not self.format1:
+                assume_gev(name, self, remedy)
 
     def _own(self, name: str) -> Column | None:
         if name not in self.selection.particles:
@@ -104,15 +121,17 @@ class EventScope(_Defining):
         entry = self.selection.particles[name]
         return self._once("particles", name, lambda: build_entry(name, entry, self))
 
-    def _collection(self, name: str) -> Column | None:
-        members = find_collection(name, self.chunk.names)
+    def collection(self, name: str) -> Column | None:
+        members = find_collection(name, self.chunk.names, self.format1)
         return None if members is None else from_members(members, self)
 
     def source(self, text: str) -> Column:
         """What `from` names: an entry or a collection, or else an expression."""
         found = self._own(text)
-        if found is None:
-            found = self._collection(text)
+        if found is None and (found := self.collection(text)) is not None and not self.format1:
+            self._check_units(
+                text, found, "Add" if self.open else f"List {text} under 'particles' with"
+            )
         if found is None and text.isidentifier():
             known = [*list_collections(self.chunk.names), *self.selection.particles]
             raise ExpressionError(

@@ -17,6 +17,7 @@ from hepnn.core.inputs import Inputs, Ragged, take_rows
 from hepnn.core.layout import Layout
 from hepnn.core.publishing import staged
 from hepnn.datasets.packing import Packed, gaps
+from hepnn.datasets.ranges import typical_sizes
 from hepnn.datasets.rows import Rows
 
 ROWS, NEGATIVE, WEIGHT, SQUARES = range(4)
@@ -41,6 +42,8 @@ class Shard(BaseModel, ser_json_inf_nan="constants"):
     layout: Layout
     gaps: dict[str, int]
     truncated: dict[str, int]
+    typical: dict[str, float]
+    """The size of each continuous input."""
     target_names: tuple[str, ...]
 
     @property
@@ -98,6 +101,7 @@ def write_shard(rows: Rows, path: Path) -> Shard:
         layout=rows.packed.layout,
         gaps=gaps(rows.packed) if rows.packed.inputs else {},
         truncated=rows.packed.truncated,
+        typical=typical_sizes(rows.packed.layout, rows.packed.inputs) if len(entry) else {},
         target_names=rows.target_names,
     )
 

@@ -11,6 +11,8 @@ from hepnn.datasets.folds import Folds, lottery, uniform
 from hepnn.datasets.shards import WEIGHT
 from hepnn.workflow.schema import Workflow
 
+NEGLIGIBLE = 0.01  # of a class's yield
+
 
 @dataclass
 class Splits:
@@ -39,7 +41,6 @@ def split(dataset: Dataset) -> Splits:
     settings, trained, tested = workflow.split, dataset.used_for("train"), dataset.used_for("test")
     anomalies = workflow.goal == "reconstruct"
     _require_classes(dataset, np.flatnonzero(trained), "after the cuts")
-    _require_fine_keys(dataset, table.key[trained])
     folds = dataset.folds
     if settings.test and dataset.complete and dataset.survey.folds is None:  # an exact count
         with at("split", "test"):
@@ -61,6 +62,8 @@ def split(dataset: Dataset) -> Splits:
     if dataset.has_test_sample or folds.test or (anomalies and tested.any()):
         _require_classes(dataset, test, "among the test events", every=True)
     scale = held_out_scale(dataset, table.sample, table.label, table.weight * (fold >= 0))
+    if folds.test:
+        _require_held_out(dataset, scale)
     figure_weight = table.weight * (fold >= 0) * scale[table.sample, table.label + 1]
     return Splits(folds, fold, parts, validating, test, figure_weight)
 
@@ -73,11 +76,15 @@ def tested_samples(dataset: Dataset) -> Array:
 
 
 def held_out_scale(dataset: Dataset, sample: Array, label: Array, weight: Array) -> Array:
-    """[sample, label + 1]: what scales these weights to the whole yields that they stand for."""
+    """[sample, label + 1]: what scales these weights to the whole yields that they stand for.
+    It is 0 where they can't; the class's other samples then make up for that."""
     whole = dataset.totals[..., WEIGHT]
     cell = sample.astype(int) * whole.shape[1] + label + 1
     held = np.bincount(cell, weight, whole.size).reshape(whole.shape)
-    scale = np.divide(whole, held, out=np.ones_like(whole), where=held > 0)
+    scale = np.divide(whole, held, out=1.0 * (whole == held), where=whole * held > 0)
+    tested = tested_samples(dataset)
+    wanted, reached = whole[tested].sum(0), (held * scale)[tested].sum(0)
+    scale[tested] *= np.divide(wanted, reached, out=np.ones_like(wanted), where=reached > 0)
     return np.where(np.isclose(scale, 1, rtol=1e-9, atol=0), 1, scale)
 
 
@@ -103,16 +110,16 @@ def _require_classes(dataset: Dataset, rows: Array, where: str, every: bool = Fa
             raise TrainingError(f"{name} has a total weight of {total:.4g} {where}, not positive")
 
 
-def _require_fine_keys(dataset: Dataset, keys: Array) -> None:
-    """Events that share a key share a fold, whose network then sees nothing like them."""
-    counts = np.unique(keys, return_counts=True)[1]
-    ids = dataset.identity.ids
-    crowded = counts.max() > max(20, (0.1 if ids else 0.05) * len(keys))
-    if crowded or (not ids and len(counts) < 0.1 * len(keys)):
-        what = f"the event id ({', '.join(ids)})" if ids else "without an id, the inputs' branches"
+def _require_held_out(dataset: Dataset, scale: Array) -> None:
+    """A sample's held-out events stand for all of it, so it needs some."""
+    workflow = dataset.workflow
+    whole = dataset.totals[..., WEIGHT] * tested_samples(dataset)[:, None]
+    lost = np.abs(whole) * (scale == 0)
+    for label in np.flatnonzero(lost.sum(0) > NEGLIGIBLE * np.abs(whole.sum(0))):
+        name = list(workflow.samples)[lost[:, label].argmax()]
         raise TrainingError(
-            f"{what} can't assign folds: {len(keys):,} events share {len(counts):,} values, one of "
-            f"them {counts.max():,} times. Set 'split: {{event_id: ...}}' to branches that tell "
-            "events apart or, if the files will never be merged or reordered, to Entry$",
-            key=("split", "event_id"),
+            f"too few events of '{name}' are held out to stand for its yield of "
+            f"{whole[lost[:, label].argmax(), label]:.4g}. Set 'split.folds' in place of "
+            "'split.test', which tests every event",
+            key=("split", "test"),
         )

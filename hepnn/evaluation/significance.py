@@ -6,19 +6,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hepnn.core.columns import Array
-from hepnn.evaluation.estimate import Estimate, as_variances, as_weights, weighted_mean
-from hepnn.evaluation.roc import roc_curve
+from hepnn.evaluation.estimate import Estimate, as_weights, error_of_sum
+from hepnn.evaluation.roc import Roc, roc_curve
 
 FEWEST_EFFECTIVE_EVENTS = 10
+SHAKES = 100
 Merit = Callable[[Any, Any], Any]
 
 
-def asimov(signal: Any, background: Any, uncertainty: float = 0.0) -> Any:
+def asimov(signal: Any, background: Any, uncertainty: Any = 0.0) -> Any:
     """The median significance of a count, with a relative `uncertainty` on the background."""
     s, b = np.asarray(signal, np.float64), np.asarray(background, np.float64)
     with np.errstate(all="ignore"):
-        if uncertainty == 0:
+        if not np.any(np.nan_to_num(uncertainty)):
             half = (s + b) * np.log1p(s / b) - s
         else:
             v = (uncertainty * b) ** 2
@@ -27,9 +27,14 @@ def asimov(signal: Any, background: Any, uncertainty: float = 0.0) -> Any:
         return np.where(b > 0, np.sign(s) * np.sqrt(2 * np.maximum(half, 0)), np.nan)
 
 
-def ams(signal: Any, background: Any, regularisation: float = 10.0) -> Any:
-    """The HiggsML challenge's approximate median significance."""
-    return asimov(signal, np.asarray(background, np.float64) + regularisation)
+def ams(
+    signal: Any, background: Any, regularisation: float = 10.0, uncertainty: float = 0.0
+) -> Any:
+    """The HiggsML challenge's approximate median significance. The relative `uncertainty` is of
+    the background itself, without the events that regularise it."""
+    b = np.asarray(background, np.float64)
+    with np.errstate(all="ignore"):
+        return asimov(signal, b + regularisation, uncertainty * b / (b + regularisation))
 
 
 class Cut(NamedTuple):
@@ -40,15 +45,26 @@ class Cut(NamedTuple):
     signal_efficiency: Estimate
 
 
-def _optimum(merit: Merit, signal: Array, scores: Array, weights: Array, variances: Array) -> float:
-    if min(weights[signal].sum(), weights[~signal].sum()) <= 0:
-        return -np.inf
-    roc = roc_curve(signal, scores, weights, variances)
-    b = roc.background
+def _optimum(merit: Merit, roc: Roc) -> int:
+    """The point of the curve. The highest one would be where the events happen to fluctuate
+    upward, and overstate the significance by about its error. So the curve is shaken within its
+    errors, and the places of the maxima are averaged."""
+    points = roc.spread_points(1500)
+    signal, background = roc.signal.at(points), roc.background.at(points)
     # Without a floor, the optimum sits where the simulated background happens to run out.
-    trusted = (b.weight > 0) & (b.weight**2 >= FEWEST_EFFECTIVE_EVENTS * b.variance)
-    values = np.nan_to_num(merit(roc.signal.weight, b.weight))
-    return float(roc.thresholds[np.argmax(values * trusted)]) if trusted.any() else -np.inf
+    trusted = background.weight > np.sqrt(FEWEST_EFFECTIVE_EVENTS * background.variance.clip(min=0))
+    if not trusted.any():
+        return int(points[-1])
+    noise = np.random.default_rng(0).normal(size=(2, SHAKES, len(points)))
+    s, b = (
+        side.weight + np.cumsum(draws * np.sqrt(np.diff(side.variance, prepend=0).clip(min=0)), 1)
+        for side, draws in zip((signal, background), noise, strict=True)
+    )
+    places = np.argmax(np.where(trusted, np.nan_to_num(merit(s, b)), -np.inf), axis=1)
+    # The mean of two distant maxima may lie in a valley, so it moves to the nearest fair point.
+    values = np.nan_to_num(merit(signal.weight, background.weight))
+    allowed = np.flatnonzero(trusted & (values >= np.quantile(values[places], 0.1)))
+    return int(points[allowed[np.argmin(np.abs(allowed - places.mean()))]])
 
 
 def best_cut(
@@ -59,28 +75,35 @@ def best_cut(
     *,
     merit: Merit | None = None,
     variances: Any = None,
-    halves: Any = None,
+    events: Any = None,
+    held_out: float = 1.0,
+    leeway: float = 0.45,
 ) -> Cut:
-    """The threshold is the best on all events. The yields come from cutting each half of the
-    events at the other half's best threshold, so a lucky fluctuation can't inflate them.
+    """The yields and the significance are those of the rows with `scores >= threshold`.
 
-    `merit`, such as `ams`, replaces the Asimov significance. `halves` is a mask; by default the
-    events alternate.
+    `merit`, such as `ams`, replaces the Asimov significance. If the weights were scaled up to
+    the total of more events, `held_out` is the share that these are; it is 0 if the totals are
+    assumed. `leeway` is that of `Roc.short_cut`.
     """
     signal, scores = np.asarray(is_signal) > 0, np.asarray(scores)
-    w = as_weights(weights, len(scores))
-    v, merit = as_variances(variances, w), merit or partial(asimov, uncertainty=uncertainty)
-    odd = np.arange(len(w)) % 2 == 1 if halves is None else np.asarray(halves) > 0
-    cuts = [_optimum(merit, signal[h], scores[h], 2 * w[h], 4 * v[h]) for h in (odd, ~odd)]
-    passed = scores >= np.where(odd, cuts[1], cuts[0])
+    w, merit = as_weights(weights, len(scores)), merit or partial(asimov, uncertainty=uncertainty)
+    roc = roc_curve(signal, scores, w, variances, events)
+    point = _optimum(merit, roc)
+    passed, sides = scores >= roc.thresholds[point], (roc.signal, roc.background)
+    # How much each row moves its class's yield. What is known of the total doesn't fluctuate.
+    pulls = [
+        (passed - (1 - np.sqrt(held_out)) * side.efficiency[point]) * own
+        for side, own in zip(sides, (signal, ~signal), strict=True)
+    ]
     s, b = (
-        Estimate(float(w[mask].sum()), float(np.sqrt(v[mask].sum())))
-        for mask in (passed & signal, passed & ~signal)
+        Estimate(float(side.weight[point]), error_of_sum(own, w, variances, events))
+        for side, own in zip(sides, pulls, strict=True)
     )
     z = float(merit(s.value, b.value))
-    by_signal = merit(s.value + s.error / 100, b.value) - z
-    by_background = merit(s.value, b.value + b.error / 100) - z
-    significance = Estimate(z, float(100 * np.hypot(by_signal, by_background)))
-    threshold = max(_optimum(merit, signal, scores, w, v), float(scores.min()))
-    efficiency = weighted_mean(passed[signal], w[signal], v[signal])
-    return Cut(threshold, s, b, significance, efficiency)
+    by_signal = (merit(s.value * 1.001, b.value) - z) / (0.001 * s.value or 1)
+    by_background = (merit(s.value, b.value * 1.001) - z) / (0.001 * b.value or 1)
+    error = error_of_sum(by_signal * pulls[0] + by_background * pulls[1], w, variances, events)
+    efficiency = Estimate(
+        *(float(x[point]) for x in (sides[0].efficiency, sides[0].efficiency_error))
+    )
+    return Cut(roc.short_cut(point, leeway), s, b, Estimate(z, error), efficiency)

@@ -8,6 +8,7 @@ from hepnn.core.columns import Array
 
 _DROPPED_BITS = 14  # of float32's 23, which leaves steps of 0.2% or less
 _PENDING = 400_000
+_NO_EVENTS = np.zeros(0, np.uint64)
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,8 @@ class Entries:
     value: Array
     weight: Array
     variance: Array
+    event: Array
+    """Equal for the rows of one event. Merged entries have none."""
 
 
 def _rounded(values: Array) -> Array:
@@ -37,21 +40,33 @@ class Tally:
 
     def __init__(self, exact: bool, probabilities: bool) -> None:
         self.exact, self.probabilities = exact, probabilities
-        self.parts = [Entries(np.zeros(0, np.int64), np.zeros(0, np.float32), *np.zeros((2, 0)))]
+        self.parts = [Entries(*(np.zeros(0, kind) for kind in ("i8", "f4", "f8", "f8", "u8")))]
 
-    def add(self, group: Array, value: Array, weight: Array) -> None:
+    def add(
+        self, group: Array, value: Array, weight: Array, variance: Array, event: Array | None = None
+    ) -> None:
         if not self.exact:
             value = _rounded_odds(value) if self.probabilities else _rounded(value)
-        self.parts.append(Entries(group, value, weight, weight * weight))
+        self.parts.append(
+            Entries(
+                group,
+                value,
+                weight,
+                variance,
+                _NO_EVENTS if event is None or not self.exact else event,
+            )
+        )
         if not self.exact and sum(len(part.value) for part in self.parts[1:]) > _PENDING:
             self.parts = [self.entries()]
 
     def entries(self) -> Entries:
-        group, value, weight, variance = map(
+        group, value, weight, variance, event = map(
             np.concatenate, zip(*(vars(part).values() for part in self.parts), strict=True)
         )
         if self.exact:
-            return Entries(group, value, weight, variance)
+            return Entries(group, value, weight, variance, event)
         keys, which = np.unique(group << 32 | value.view(np.uint32), return_inverse=True)
         value = (keys & 0xFFFFFFFF).astype(np.uint32).view(np.float32)
-        return Entries(keys >> 32, value, np.bincount(which, weight), np.bincount(which, variance))
+        return Entries(
+            keys >> 32, value, np.bincount(which, weight), np.bincount(which, variance), event
+        )

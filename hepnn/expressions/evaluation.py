@@ -3,7 +3,7 @@
 import ast
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache, partial, reduce
 from itertools import pairwise
 
@@ -11,19 +11,23 @@ import numpy as np
 
 from hepnn.core.columns import Column, Lists, Numbers, innermost, repeated
 from hepnn.core.errors import ExpressionError, suggestion
-from hepnn.expressions import indexing, operators
+from hepnn.expressions import indexing, operators, reductions
 from hepnn.expressions.functions import FUNCTIONS, canonical, where
 from hepnn.expressions.parsing import parse
-from hepnn.expressions.particle_functions import attribute
+from hepnn.expressions.particle_functions import attribute, method
 from hepnn.features.combinatorics import merge
 from hepnn.features.particles import Particles
 
 _CONSTANTS = {"pi": np.pi, "true": True, "false": False, "kTRUE": True, "kFALSE": False}
+_OVER_INSTANCES = ("Sum$", "Length$", "Max$", "Min$")
 _signature = cache(inspect.signature)
 
 
 class Scope(ABC):
     """The names that an expression can use, for some number of rows."""
+
+    format1 = False
+    """Whether to read expressions as a model of format 1 did when it was trained."""
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -56,7 +60,7 @@ class Scope(ABC):
         """The value of an expression, with a row for each of this scope's."""
         try:
             with np.errstate(all="ignore"):
-                return repeated(_evaluate(parse(text).tree, self), len(self))
+                return repeated(_evaluate(parse(text, self.format1).tree, self), len(self))
         except RecursionError:
             raise ExpressionError("names and expressions are nested too deeply") from None
 
@@ -108,7 +112,10 @@ def _evaluate(node: ast.expr, scope: Scope) -> Column:
             limits = (None if limit is None else value(limit) for limit in (start, stop))
             return indexing.sliced(value(owner), *limits)
         case ast.Subscript(value=owner, slice=index):
-            return indexing.select(value(owner), value(index))
+            lists, position = value(owner), value(index)
+            if not scope.format1:
+                indexing.refuse_flags(lists, position)
+            return indexing.select(lists, position)
         case ast.List(elts=items) if items:
             return merge([repeated(value(item), len(scope)) for item in items])
         case ast.Call():
@@ -147,7 +154,7 @@ def _call(node: ast.Call, scope: Scope) -> Column:
         name, owner = node.func.attr, _evaluate(node.func.value, scope)
         of_list = isinstance(owner, Lists) and name == "size"
         if isinstance(innermost(owner), Particles) and not arguments and not of_list:
-            return attribute(owner, name)
+            return attribute(owner, name) if scope.format1 else method(owner, name)
         if name.lower() == "boost":
             raise ExpressionError("write boost(p, frame), which gives p in the frame's rest frame")
         if name == "at" and len(arguments) == 1:
@@ -160,4 +167,25 @@ def _call(node: ast.Call, scope: Scope) -> Column:
         _signature(function).bind(*arguments, **keywords)
     except TypeError as error:
         raise ExpressionError(f"wrong arguments for {name}: {error}") from None
-    return function(*arguments, **keywords)
+    if function is reductions.count and not scope.format1:
+        reductions.refuse_flags(*arguments, *keywords.values())
+    result = function(*arguments, **keywords)
+    if name in _OVER_INSTANCES and not scope.format1:
+        for past_the_end in _past_the_end(node.args, scope):
+            result = where(past_the_end, Numbers(0), result)
+    return result
+
+
+def _past_the_end(nodes: Iterable[ast.AST], scope: Scope) -> Iterator[Column]:
+    """For each single index among these, the rows whose list is too short for it. TTree::Draw
+    has no value there, so there is nothing to sum or to count."""
+    for node in nodes:
+        if isinstance(node, ast.Call) and canonical(getattr(node.func, "id", "")) == "default":
+            continue
+        if isinstance(node, ast.Subscript) and not isinstance(node.slice, ast.Slice):
+            lists, index = _evaluate(node.value, scope), _evaluate(node.slice, scope)
+            if isinstance(lists, Lists) and isinstance(index, Numbers) and index.kind != "b":
+                found = indexing.select(lists.holding(Numbers(lists.positions)), index)
+                yield Numbers(found.missing())
+        if getattr(getattr(node, "func", None), "id", "") not in _OVER_INSTANCES:
+            yield from _past_the_end(ast.iter_child_nodes(node), scope)

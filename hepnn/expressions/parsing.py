@@ -3,9 +3,11 @@
 import ast
 import keyword
 import re
+import struct
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
+from typing import TypeGuard
 
 from hepnn.core.errors import ExpressionError
 
@@ -15,13 +17,13 @@ MAX_DEPTH = 100
 _TOKEN = re.compile(
     r"""(?P<text>"[^"]*"|'[^']*')
     |`(?P<quoted>[^`]+)`
-    |(?P<number>(?:\d+\.?\d*|\.\d+)[eE][-+]?\d+|0[xXbB]\w+|\d+\.?\d*|\.\d+)(?:[fF]\b)?
+    |(?P<number>(?:\d+\.?\d*|\.\d+)[eE][-+]?\d+|0[xXbB]\w+|\d+\.?\d*|\.\d+)(?P<single>[fF]\b)?
     |(?P<name>(?:\w+::)*[^\W\d]\w*\$?)
     |(?P<symbol>&&|\|\||!=|->|\s+|[!^?\#`])""",
     re.VERBOSE,
 )
-# "~+" has the precedence of ROOT's "!", which Python's "not" lacks.
-_SYMBOLS = {"&&": " and ", "||": " or ", "!": "~+", "^": "**", "->": ".", "!=": "!="}
+# "~+" has the precedence of ROOT's "!", which Python's "not" lacks. A tab marks ROOT's "^".
+_SYMBOLS = {"&&": " and ", "||": " or ", "!": "~+", "^": "**\t", "->": ".", "!=": "!="}
 _OPERATOR_WORDS = {"and", "or", "not", "in", "if", "else", "True", "False"}
 _ALLOWED = (
     *(ast.BoolOp, ast.BinOp, ast.UnaryOp, ast.Compare, ast.IfExp, ast.Call, ast.keyword),
@@ -38,11 +40,12 @@ class Expression:
 
 
 @lru_cache(maxsize=4096)
-def parse(text: str) -> Expression:
-    """Parse Python's or ROOT's spelling, and refuse what is ambiguous between them."""
+def parse(text: str, format1: bool = False) -> Expression:
+    """Parse Python's or ROOT's spelling, and refuse what is ambiguous between them. For a model of
+    format 1, `^` groups from the right and 0.1f is 0.1."""
     if len(text) > MAX_LENGTH:
         raise ExpressionError(f"the expression is over {MAX_LENGTH} characters; split it in define")
-    source, names = _to_python(text)
+    source, names = _to_python(text, format1)
     try:
         tree = ast.parse(source, mode="eval").body
     except (SyntaxError, ValueError) as error:
@@ -53,6 +56,8 @@ def parse(text: str) -> Expression:
     except (RecursionError, MemoryError):
         raise _too_deep() from None
     _check(tree, source, text)
+    if not format1:
+        _group_powers(tree, source.encode())
     for node in ast.walk(tree):
         if isinstance(node, ast.Name):
             node.id = names.get(node.id, node.id)
@@ -61,13 +66,21 @@ def parse(text: str) -> Expression:
     return Expression(text, tree)
 
 
+def is_number(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True
+
+
 def quoted(name: str) -> str:
     """A branch name as an expression."""
     plain = all(part.isidentifier() and part not in _OPERATOR_WORDS for part in name.split("."))
     return name if plain else f"`{name}`"
 
 
-def _to_python(text: str) -> tuple[str, dict[str, str]]:
+def _to_python(text: str, format1: bool) -> tuple[str, dict[str, str]]:
     """Python source, with stand-ins for the names that Python wouldn't take."""
     names: dict[str, str] = {}
 
@@ -82,12 +95,37 @@ def _to_python(text: str) -> tuple[str, dict[str, str]]:
             if name in _OPERATOR_WORDS or not (keyword.iskeyword(name) or name.startswith("_")):
                 return name
         elif not name and not match["quoted"]:
+            if match["single"] and not format1 and float(match["number"]) < 1e38:
+                return repr(struct.unpack("f", struct.pack("f", float(match["number"])))[0])
             return match["text"] or match["number"]
         stand_in = f"_{len(names)}"
         names[stand_in] = name or match["quoted"]
         return f" {stand_in} "
 
     return _TOKEN.sub(rewrite, text).strip(), names
+
+
+def _group_powers(tree: ast.expr, source: bytes) -> None:
+    """ROOT reads a^b^c as (a^b)^c, and a^-b^c as (a^-b)^c. Python's parser has done otherwise."""
+
+    def is_caret(node: ast.AST) -> TypeGuard[ast.BinOp]:
+        return (
+            isinstance(node, ast.BinOp)
+            and b"\t" in source[node.left.end_col_offset : node.right.col_offset]
+        )
+
+    for node in [node for node in ast.walk(tree) if is_caret(node)]:
+        end = node.left.end_col_offset
+        while True:
+            holder: ast.BinOp | ast.UnaryOp = node
+            inner = node.right
+            while isinstance(inner, ast.UnaryOp):
+                holder, inner = inner, inner.operand
+            if not is_caret(inner) or b"(" in source[end : inner.col_offset]:
+                break
+            setattr(holder, "right" if holder is node else "operand", inner.left)
+            node.left, node.right = ast.BinOp(node.left, ast.Pow(), node.right), inner.right
+            end = inner.left.end_col_offset
 
 
 def _too_deep() -> ExpressionError:

@@ -9,13 +9,28 @@ from hepnn.expressions.operators import numbers, numeric
 from hepnn.features import combinatorics, kinematics
 from hepnn.features.combinatorics import as_lists, particles_in
 from hepnn.features.kinematics import CARTESIAN
-from hepnn.features.particles import Particles, add
+from hepnn.features.particles import Particles, add, component_name
+
+PAIR_BYTES = 350  # two four-vectors, their sum and what is derived from it
 
 
 def attribute(column: Column, name: str) -> Column:
     if not isinstance(innermost(column), Particles):
         raise ExpressionError(f"{column.describe()} has no '.{name}'")
     return elementwise(lambda particles: particles_in(particles).field(name), column)
+
+
+def method(column: Column, name: str) -> Column:
+    """ROOT's p.Pt() and the like. They come from the four-vector, whatever else is stored."""
+
+    def apply(content: Column) -> Column:
+        particles = particles_in(content)
+        quantity = component_name(name) if particles.components else None
+        if name == "Rho" and quantity and not particles.view.genvector:
+            quantity = "p"
+        return Numbers(particles[quantity]) if quantity else particles.field(name)
+
+    return elementwise(apply, column)
 
 
 def _components(columns: tuple[Column, ...], *names: str) -> list[Column]:
@@ -59,10 +74,10 @@ def boost(particle: Column, frame: Column) -> Column:
 def pairs(first: Column, second: Column | None = None) -> Column:
     one = as_lists(first)
     if second is None:
-        other, (i, j) = one, combinatorics.distinct_pairs(one)
+        other, (i, j) = one, combinatorics.distinct_pairs(one, PAIR_BYTES)
     else:
         other = as_lists(second)
-        i, j = combinatorics.cross_pairs(one, other)
+        i, j = combinatorics.cross_pairs(one, other, PAIR_BYTES)
     a, b = particles_in(one).take(i), particles_in(other).take(j)
     fields = {
         "first": lambda: a,

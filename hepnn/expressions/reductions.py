@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from hepnn.core.columns import Column, Lists, Numbers
+from hepnn.core.columns import Column, Lists, Numbers, innermost
+from hepnn.core.errors import ExpressionError
 from hepnn.expressions.operators import logical_not, numbers, unknown
 from hepnn.features.combinatorics import as_lists, summed
 from hepnn.features.particles import Particles
@@ -37,6 +38,20 @@ def count(lists: Lists) -> Column:
     if isinstance(lists.content, Numbers) and lists.content.kind == "b":
         return Numbers(lists.reduce(np.add, lists.content.true().astype(np.int64), 0))
     return Numbers(lists.counts)
+
+
+def refuse_flags(column: Column) -> None:
+    """Flags are stored as booleans, integers or floats, and `count` mustn't depend on which."""
+    values = innermost(column)
+    if isinstance(column, Lists) and isinstance(values, Numbers) and values.kind in "iuf":
+        zero = (values.data == 0) & ~values.missing()
+        if zero.any() and (
+            values.kind != "f" or 0 < (values.data == 1).sum() == (~zero & ~values.missing()).sum()
+        ):
+            raise ExpressionError(
+                "count of numbers that hold zeros is ambiguous. Write count(x != 0) for those "
+                "that are set, or len(x) for all"
+            )
 
 
 @over_lists

@@ -6,10 +6,12 @@ import numpy as np
 
 from hepnn.core.columns import Array, Column, Lists, Numbers, offsets_of, spans
 from hepnn.core.errors import ExpressionError
+from hepnn.core.pieces import reserve
 from hepnn.features.kinematics import delta_r
 from hepnn.features.particles import Particles, additive_components, concatenate, lazily
 
-MAX_PAIRS = 100_000_000
+MAX_PAIRS = 20_000_000
+DISTANCE_BYTES = 90  # what a pair takes when only its ΔR is wanted
 
 
 def as_lists(column: Column) -> Lists:
@@ -32,21 +34,23 @@ def merge(columns: Sequence[Column]) -> Lists:
     return Lists.from_counts(counts.sum(1), content.take(spans(starts.ravel(), counts.ravel())))
 
 
-def _partners(starts: Array, counts: Array) -> tuple[Array, Array]:
+def _partners(starts: Array, counts: Array, size: int) -> tuple[Array, Array]:
+    reserve(size * int(counts.sum()))
     if counts.sum() > MAX_PAIRS:
-        raise ExpressionError(f"more than {MAX_PAIRS:,} pairs in one chunk; cut the lists first")
+        raise ExpressionError(f"more than {MAX_PAIRS:,} pairs at once; cut the lists first")
     return np.repeat(np.arange(len(counts)), counts), spans(starts, counts)
 
 
-def cross_pairs(first: Lists, second: Lists) -> tuple[Array, Array]:
-    """Flat indices of every element of `first` with every element of `second` in its event."""
-    return _partners(second.offsets[first.rows], second.counts[first.rows])
+def cross_pairs(first: Lists, second: Lists, size: int = DISTANCE_BYTES) -> tuple[Array, Array]:
+    """Flat indices of every element of `first` with every element of `second` in its event.
+    `size` is the bytes that the caller will spend on each pair."""
+    return _partners(second.offsets[first.rows], second.counts[first.rows], size)
 
 
-def distinct_pairs(lists: Lists) -> tuple[Array, Array]:
+def distinct_pairs(lists: Lists, size: int) -> tuple[Array, Array]:
     """Flat indices of every i < j within a list."""
     following = np.arange(len(lists.content)) + 1
-    return _partners(following, lists.offsets[lists.rows + 1] - following)
+    return _partners(following, lists.offsets[lists.rows + 1] - following, size)
 
 
 def particles_in(column: Column) -> Particles:

@@ -1,6 +1,6 @@
 """Four-vector formulas. Cartesian vectors are (px, py, pz, e)."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
@@ -55,7 +55,24 @@ DERIVED: dict[str, Callable[[Component], Array]] = {
 }
 """Each quantity from others. Any complete set of components ends the recursion."""
 
+LONGITUDINAL = ("pz", "eta", "rapidity", "theta", "costheta")
+"""Any one of them completes a transverse momentum."""
+
+ANGULAR = frozenset({"phi", *LONGITUDINAL[1:]})
 TRANSVERSE = frozenset({"px", "py", "pt", "phi", "pt2", "_tangent", "_reach"})
+
+
+def formula(name: str, stored: Collection[str]) -> Callable[[Component], Array]:
+    """How to derive a quantity. pz comes from whichever longitudinal component is `stored`."""
+    if name != "pz" or "eta" in stored:
+        return DERIVED[name]
+    if "theta" in stored:
+        return lambda c: c("pt") / np.tan(c("theta"))
+    if "costheta" in stored:
+        return lambda c: c("pt") * c("costheta") / np.sqrt(1 - c("costheta") ** 2)
+    if "e" in stored and "mass" not in stored:
+        return lambda c: c("e") * np.tanh(c("rapidity"))
+    return lambda c: c("mt") * np.sinh(c("rapidity"))
 
 
 def _float64(*values: Any) -> list[Array]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from hepnn.core.columns import Array, Column, Lists, Numbers, chained, repeated
 from hepnn.core.errors import ExpressionError, suggestion
-from hepnn.features.kinematics import CARTESIAN, DERIVED, TRANSVERSE
+from hepnn.features.kinematics import CARTESIAN, DERIVED, LONGITUDINAL, TRANSVERSE, formula
 
 Momentum = Literal["full", "transverse", "none"]
 Fields = Mapping[str, Callable[[], Column]]
@@ -28,13 +28,15 @@ def component_name(name: str) -> str | None:
 class View:
     """What a network sees of a list: which fields, how many particles, and whether in order.
 
-    `in_gev` is set once the units are settled.
+    `in_gev` is set once the units are settled. `genvector` marks ROOT::Math's vectors, whose
+    Rho() is pT where a TLorentzVector's is |p|.
     """
 
     attributes: tuple[str, ...] = ()
     limit: int | None = None
     ordered: bool = False
     in_gev: bool = False
+    genvector: bool = False
 
 
 class Particles(Column):
@@ -74,7 +76,7 @@ class Particles(Column):
     def momentum(self) -> Momentum:
         if not self.components:
             return "none"
-        return "full" if "eta" in self.components or "pz" in self.components else "transverse"
+        return "full" if self.components.keys() & LONGITUDINAL else "transverse"
 
     def missing(self) -> Array:
         return np.asarray(np.isnan(self["pt"])) if self.components else super().missing()
@@ -108,7 +110,7 @@ class Particles(Column):
             )
         if name == "mass" and "e" not in self.components:
             return np.where(self.missing(), np.nan, 0.0)
-        return DERIVED[name](self.__getitem__)
+        return formula(name, self.components)(self.__getitem__)
 
     def find(self, name: str, widened: bool = True) -> Column | None:
         """A declared attribute, else a kinematic quantity, else any other field."""
@@ -185,7 +187,8 @@ def add(first: Particles, second: Particles, sign: int = 1) -> Particles:
     names = additive_components(first, second)
     components = lazily(names, lambda name: Numbers(combine(first[name], second[name])))
     charge = {"charge": lambda: Numbers(combine(first.charge(), second.charge()))}
-    return Particles(len(first), components, charge if first.charged and second.charged else {})
+    fields = charge if first.charged and second.charged else {}
+    return Particles(len(first), components, fields, View(genvector=first.view.genvector))
 
 
 def concatenate(columns: Sequence[Column]) -> Column:
@@ -232,6 +235,7 @@ def _concatenate_particles(parts: Sequence[Particles], absent: Array | None) -> 
         View(
             tuple(dict.fromkeys(name for part in parts for name in part.view.attributes)),
             in_gev=all(part.view.in_gev for part in parts),
+            genvector=all(part.view.genvector for part in parts),
         ),
         absent,
     )

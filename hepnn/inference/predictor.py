@@ -2,6 +2,7 @@
 
 import os
 import threading
+import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -14,13 +15,14 @@ import torch
 from hepnn.core.chunk import Chunk
 from hepnn.core.columns import Array, Column, Lists, Numbers
 from hepnn.core.conversion import to_awkward
-from hepnn.core.errors import ExpressionError, InputError, at
+from hepnn.core.errors import ExpressionError, InputError, InputWarning, at
 from hepnn.core.inputs import Inputs
 from hepnn.core.layout import FEATURES
 from hepnn.core.parallel import THREADS, Workers
 from hepnn.datasets.branches import adapted
 from hepnn.datasets.collections import list_collections
 from hepnn.datasets.plan import Plan
+from hepnn.datasets.ranges import RangeCheck
 from hepnn.datasets.rows import Rows, common_layout
 from hepnn.datasets.scopes import EventScope
 from hepnn.features.particles import concatenate
@@ -34,6 +36,8 @@ from hepnn.readers.sources import file_sources
 from hepnn.store.model import SampleRecord, SavedModel, load_model, output_count
 
 Value = TypeVar("Value")
+Scored = tuple[dict[str, Column], dict[str, str]]
+"""A chunk's output columns, and a sentence for each input that is unlike the training's."""
 LANE_ENTRIES = 300_000  # a few chunks for each thread, so that none is left alone with the last
 
 
@@ -54,6 +58,7 @@ class Predictor:
             trained=described.layout,
             parameters=next(iter(described.points), {}),
         )
+        self._range_check = RangeCheck(described.ranges)
         self._rename = _agreed([sample.rename for sample in described.samples])
         self._defaults = _agreed([sample.defaults for sample in described.samples])
         self._places = model.folder and (str(model.folder.absolute()), str(model.folder))
@@ -102,6 +107,18 @@ class Predictor:
         workers: Workers = THREADS,
     ) -> Iterator[dict[str, Column]]:
         """The output columns, chunk by chunk. `keep` adds the kept branches that the file has."""
+        told: set[str] = set()
+        with at(file=str(reader.source)):
+            for columns, problems in self._stream(reader, keep, stop, workers):
+                for name in [name for name in problems if name not in told and stop is None]:
+                    place = f"{reader.source}: " * reader.source.is_file
+                    warnings.warn(f"{place}{problems[name]}", InputWarning, stacklevel=2)
+                    told.add(name)
+                yield columns
+
+    def _stream(
+        self, reader: Reader, keep: bool, stop: int | None, workers: Workers
+    ) -> Iterator[Scored]:
         known = self._sample_of(reader)
         chunks = shipments(reader, workers, stop)
         if workers.remote:
@@ -114,7 +131,7 @@ class Predictor:
         threads = torch.get_num_threads()
         lanes = min(threads, workers.count, (reader.entries or 0) // LANE_ENTRIES)
 
-        def whole(shipment: Shipment) -> dict[str, Column]:
+        def whole(shipment: Shipment) -> Scored:
             with torch_threads(threads // lanes, threads):
                 return self._scored(read(shipment), known, keep)
 
@@ -143,17 +160,16 @@ class Predictor:
                 used |= set(members.components.values())
         return sorted(used)
 
-    def _scored_there(
-        self, known: SampleRecord | None, keep: bool, shipment: Shipment
-    ) -> dict[str, Column]:
+    def _scored_there(self, known: SampleRecord | None, keep: bool, shipment: Shipment) -> Scored:
         return self._scored(self.rows(received(shipment), known, keep), known, keep)
 
-    def _scored(self, rows: Rows, known: SampleRecord | None, keep: bool) -> dict[str, Column]:
+    def _scored(self, rows: Rows, known: SampleRecord | None, keep: bool) -> Scored:
+        problems = self._range_check(rows.packed.layout, rows.packed.inputs)
         # Only a hold-out's own training sample has events to mark as trained on.
         trained_on = known.trained_on if known else self.description.folds.test > 0
         fold = self.description.folds.of(rows.per_event["key"], trained_on)
         outputs = self.outputs(rows.packed.inputs, fold[rows.entry])
-        return self.columns(rows, outputs, fold) | (self.kept(rows) if keep else {})
+        return self.columns(rows, outputs, fold) | (self.kept(rows) if keep else {}), problems
 
     def _sample_of(self, reader: Reader) -> SampleRecord | None:
         if not reader.source.is_file:

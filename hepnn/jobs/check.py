@@ -16,6 +16,7 @@ from hepnn.jobs.results.figures import Metrics
 from hepnn.jobs.results.metrics import as_json, cutflow_lines
 from hepnn.models.catalogue import resolve_model
 from hepnn.training.devices import choose_device
+from hepnn.training.sizing import require_room
 from hepnn.workflow.loading import WorkflowLike, load_workflow
 from hepnn.workflow.schema import Workflow
 from hepnn.writers.ntuples import file_names, refuse_clashes
@@ -53,8 +54,11 @@ def survey_for_training(
         layout = common_layout([rows.packed.layout for rows in first])
         with at("model", "type"):
             model = chosen_model(workflow).model_dump(exclude_none=True)
-            if resolve_model(model, layout, 1, workflow.goal != "classify")["type"] == "bdt":
+            model = resolve_model(model, layout, 1, workflow.goal != "classify")
+            if model["type"] == "bdt":
                 import_extra("xgboost", "A bdt", "bdt")
+        with at("model"):
+            require_room(model, layout, len(names), workflow.train.batch_size)
     return found
 
 

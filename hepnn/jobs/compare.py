@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from hepnn import plots
+from hepnn.core.checks import as_metrics, verdict
 from hepnn.core.errors import InputError
 from hepnn.jobs.folder import locked, published, store_metrics, stored_metrics
 from hepnn.jobs.results.figures import Metrics
@@ -41,8 +42,15 @@ def compare(
         (m["test"]["events"], *(s["events"] for s in m["samples"].values()))
         for m in metrics.values()
     }
-    warnings = ["The runs weren't tested on the same events."] * (len(events) > 1)
-    warnings += [f"{name}: {text}" for name, m in metrics.items() for text in m["warnings"]]
+    problems = ["The runs weren't tested on the same events."] * (len(events) > 1)
+    checks = verdict("Same events", problems, "The runs have the same numbers of events.")
+    signals = {m["classes"][0] for m in metrics.values() if "classes" in m}
+    problems = [f"The curves are for different signals: {', '.join(sorted(signals))}."]
+    if signals:
+        checks += verdict("Same signal", problems * (len(signals) > 1), "All have one signal.")
+    for name, m in metrics.items():
+        own = (f"{name}: {text}" for text in m["warnings"])
+        checks += verdict(f"Checks of {name}", own, "None of those in its report failed.")
     section = Section("Comparison", tables=[table])
     with (
         locked(Path(output)),
@@ -64,7 +72,8 @@ def compare(
         caption = "The first fold of each run: validation, and training dashed."
         section.pictures.append(save_picture(losses, folder / "plots", "loss", caption))
         write_page(
-            Page("Comparison", " · ".join(names), [], warnings, [section]), folder / "report.html"
+            Page("Comparison", " · ".join(names), [], as_metrics(checks)["checks"], [section]),
+            folder / "report.html",
         )
         store_metrics({"runs": {name: m["test"] for name, m in metrics.items()}}, folder)
     return table

@@ -21,11 +21,13 @@ from hepnn.workflow.schema import Workflow
 class Teacher:
     """Gives [rows, folds, outputs]; NaN where its own cuts drop a row."""
 
-    def __init__(self, predictor: Predictor) -> None:
+    def __init__(self, predictor: Predictor, labels: list[str]) -> None:
         self.predictor = predictor
+        self.order = [predictor.description.labels.index(label) for label in labels]
+        """Where the teacher has each of the student's classes."""
 
     def __repr__(self) -> str:
-        return f"Teacher({self.predictor.model.digest})"
+        return f"Teacher({self.predictor.model.digest}, {self.order})"
 
     def __call__(self, chunk: Chunk, rows: Rows) -> Array:
         predictor = self.predictor
@@ -35,7 +37,9 @@ class Teacher:
         _, ours, theirs = np.intersect1d(rows.numbers, own.numbers, return_indices=True)
         for fold in range(shape[1] if len(ours) else 0):
             taught[ours, fold] = predictor.scores_by(fold, own.packed.inputs, theirs)[:, : shape[2]]
-        return taught
+        if self.order == [1, 0]:
+            return 1 - taught
+        return taught[..., self.order] if len(self.order) > 2 else taught
 
 
 def load_teacher(workflow: Workflow) -> Predictor | None:
@@ -44,7 +48,7 @@ def load_teacher(workflow: Workflow) -> Predictor | None:
     with at("train", "teacher"):
         teacher = load(workflow.train.teacher.run)
         described, settings = teacher.description, workflow.split
-        if described.labels != workflow.labels or described.points:
+        if set(described.labels) != set(workflow.labels) or described.points:
             raise WorkflowError(
                 f"the teacher's classes must match, with no parameters; it has {described.labels}"
             )
@@ -75,7 +79,7 @@ def taught(found: Survey, workflow: Workflow, teacher: Predictor, targets: tuple
             message = "the teacher trained on these files, so they can't test its student"
             raise WorkflowError(message, key=("samples", sample.name))
         if workflow.samples[sample.name].use in ("train", "test"):
-            sample.plan = replace(sample.plan, teacher=Teacher(teacher))
+            sample.plan = replace(sample.plan, teacher=Teacher(teacher, workflow.labels))
 
 
 def comparison(outcome: Outcome) -> Metrics:

@@ -1,7 +1,8 @@
 """Particles and expressions from files, as awkward arrays."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import awkward as ak
@@ -13,8 +14,10 @@ from hepnn.core.columns import Column, Lists, Numbers
 from hepnn.core.conversion import to_awkward
 from hepnn.core.errors import at
 from hepnn.core.parallel import in_order
+from hepnn.core.pieces import in_pieces
 from hepnn.datasets.packing import channels
 from hepnn.datasets.scopes import EventScope, restricted
+from hepnn.datasets.units import require_file_in_gev
 from hepnn.expressions.parsing import quoted
 from hepnn.features.particles import Particles
 from hepnn.readers.base import Source
@@ -22,6 +25,8 @@ from hepnn.readers.formats import open_reader
 from hepnn.readers.sources import file_sources
 from hepnn.workflow.loading import validated
 from hepnn.workflow.schema import Selection
+
+FIRST_EVENTS = 200
 
 
 def read(
@@ -55,23 +60,35 @@ def read(
     else:
         sources = [Source("the events passed to read", arrays=files)]
 
-    def evaluate(chunk: Chunk) -> Any:
-        scope = EventScope(chunk, selection)
+    def evaluate(chunk: Chunk, check_units: bool = False) -> Any:
+        scope, raw = EventScope(chunk, selection), EventScope(chunk, selection, raw=True)
         names = fields or [*selection.particles, *selection.define, *selection.keep] or chunk.names
-        with scope, at(file=chunk.source), np.errstate(all="ignore"):
+        kept = set(selection.keep) - selection.define.keys() if selection.missing else ()
+        with scope, raw, at(file=chunk.source), np.errstate(all="ignore"):
             passing = np.ones(len(chunk), bool)
             for cut in selection.select:
                 passing &= scope.numbers(cut).true()
-            selected = restricted(scope, np.flatnonzero(passing))
-            arrays = {name: _as_array(selected.evaluate(quoted(name))) for name in names}
+            selected, stored = (restricted(own, np.flatnonzero(passing)) for own in (scope, raw))
+            arrays = {
+                name: _as_array((stored if name in kept else selected).evaluate(quoted(name)))
+                for name in names
+            }
+            if check_units:
+                require_file_in_gev(scope)
         return (
             ak.zip(arrays, depth_limit=1, behavior=vector.backends.awkward.behavior)
             if arrays
             else ak.Array([])
         )
 
-    chunks = (chunk for source in sources for chunk in open_reader(source).chunks())
-    parts = list(in_order(evaluate, chunks))
+    def chunks() -> Iterator[Chunk]:
+        for source in sources:
+            reader = open_reader(source)
+            if source is sources[0] and (selection.particles or selection.define):
+                in_pieces(partial(evaluate, check_units=True), next(reader.chunks(FIRST_EVENTS)))
+            yield from reader.chunks()
+
+    parts = [part for pieces in in_order(partial(in_pieces, evaluate), chunks()) for part in pieces]
     return parts[0] if len(parts) == 1 else ak.concatenate(parts)
 
 
@@ -79,6 +96,12 @@ def _as_array(column: Column) -> Any:
     if isinstance(column, Lists):
         return ak.unflatten(_as_array(column.content), column.counts)
     if isinstance(column, Numbers):
+        if (
+            column.absent is not None
+            and column.kind in "iu"
+            and (np.abs(column.floats()) > 2**53).any()
+        ):
+            return ak.mask(column.data, ~column.absent)  # as floats with NaN they would lose digits
         return to_awkward(column)
     assert isinstance(column, Particles)
     fields: dict[str, Any] = dict(channels(column))

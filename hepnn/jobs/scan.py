@@ -9,11 +9,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from hepnn.core.checks import Check, as_metrics, verdict
 from hepnn.core.errors import WorkflowError
 from hepnn.core.parallel import Processes, Workers, workers_of
 from hepnn.core.progress import SILENT, Progress
 from hepnn.datasets.dataset import Dataset
-from hepnn.datasets.reading import read_dataset
+from hepnn.datasets.identification import identify_by, read_for_training
 from hepnn.datasets.survey import Survey
 from hepnn.jobs import folder as folders
 from hepnn.jobs.check import survey_for_training
@@ -64,11 +65,7 @@ def scan(
         inputs = [path for found in surveys.values() for path in found.paths(settings)]
         destination.refuse_loss(inputs)
         stack.enter_context(folders.locked(folder))
-        read: dict[str, Dataset] = {}
-        for point in points:
-            if point.reading not in read:
-                reading = read_dataset(point.workflow, surveys[point.reading], progress, workers)
-                read[point.reading] = stack.enter_context(reading)
+        read = _read(points, surveys, stack, progress, workers)
         datasets = [
             [_reseeded(read[point.reading], point, trial) for trial in range(settings.scan.trials)]
             for point in points
@@ -94,7 +91,7 @@ def scan(
             for own in trials
         ]
         metrics = summarise(points, results, settings.scan.tolerance)
-        metrics |= {"warnings": _findings(metrics)} | provenance(mark)
+        metrics |= as_metrics(_checks(metrics, read)) | provenance(mark)
         with folders.published(folder, "scan", inputs, overwrite) as partial:
             for trial in queue:
                 shutil.copytree(trial.folder, partial / "trials" / trial.folder.name)
@@ -112,13 +109,37 @@ def _surveys(points: list[Point], progress: Progress) -> dict[str, Survey]:
     first: dict[str, Survey] = {}
     for point in points:
         if point.reading not in surveys:
-            known = first.get(point.question)
+            known = first.get(point.samples)
             with point.located():
                 found = survey_for_training(
                     point.workflow, progress, known.identity if known else None
                 )
-            first.setdefault(point.question, surveys.setdefault(point.reading, found))
+            first.setdefault(point.samples, surveys.setdefault(point.reading, found))
     return surveys
+
+
+def _read(
+    points: list[Point],
+    surveys: dict[str, Survey],
+    stack: ExitStack,
+    progress: Progress,
+    workers: Workers,
+) -> dict[str, Dataset]:
+    read: dict[str, Dataset] = {}
+    first: dict[str, Survey] = {}
+    for point in points:
+        if point.reading not in read:
+            found = surveys[point.reading]
+            identify_by(found, first.setdefault(point.samples, found).identity)
+            with point.located():
+                reading = read_for_training(point.workflow, found, progress, workers)
+                read[point.reading] = stack.enter_context(reading)
+            read[point.reading].forget_table()  # each trial loads its own
+        dataset = read[point.reading]
+        # An autoencoder's truth is its inputs.
+        reconstructs = point.workflow.goal == "reconstruct"
+        point.events = dataset.digest if reconstructs else dataset.truth_digest
+    return read
 
 
 def _reseeded(dataset: Dataset, point: Point, trial: int) -> Dataset:
@@ -146,18 +167,31 @@ def _train(queue: list[Trial], workers: Workers, progress: Progress) -> None:
         progress.advance(1)
 
 
-def _findings(metrics: Metrics) -> list[str]:
-    points, found = {point["name"]: point for point in metrics["points"]}, []
+def _checks(metrics: Metrics, read: dict[str, Dataset]) -> list[Check]:
+    points, largest = {point["name"]: point for point in metrics["points"]}, []
     for choice in metrics["choices"]:
         best = points[choice["best"]]
         alike = [
             p for p in map(points.__getitem__, choice["among"]) if p["family"] == best["family"]
         ]
         if len(alike) > 1 and choice["chosen"] == max(alike, key=lambda p: p["parameters"])["name"]:
-            found.append(
+            largest.append(
                 f"Only the largest size, {choice['chosen']}, suffices. A larger one may do better."
             )
-    for name, point in points.items():
-        if any(trial["history"]["recoveries"] for trial in point["trials"]):
-            found.append(f"A trial of {name} diverged, and went on at a lower learning rate.")
-    return found
+    diverged = [
+        f"A trial of {name} diverged, and went on at a lower learning rate."
+        for name, point in points.items()
+        if any(trial["history"]["recoveries"] for trial in point["trials"])
+    ]
+    unfinished = [
+        f"max_time left a trial of {name} unfinished, so its loss says little about the point."
+        for name, point in points.items()
+        if any(trial["unfinished"] for trial in point["trials"])
+    ]
+    doubts = dict.fromkeys(filter(None, (dataset.recurrence for dataset in read.values())))
+    return [
+        *verdict("Training time", unfinished, "No trial was cut to under half of its steps."),
+        *verdict("Range of sizes", largest, "No choice is the largest of several sizes."),
+        *verdict("Divergence", diverged, "The loss stayed finite in every trial."),
+        *verdict("Whole events", doubts, "No rows in different folds look like one event's."),
+    ]

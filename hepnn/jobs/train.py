@@ -12,19 +12,20 @@ import numpy as np
 import torch
 
 from hepnn import __version__
+from hepnn.core.checks import as_metrics
 from hepnn.core.errors import HepnnError
 from hepnn.core.parallel import Workers, workers_of
 from hepnn.core.progress import SILENT, Progress
 from hepnn.datasets.dataset import Dataset
-from hepnn.datasets.reading import read_dataset
+from hepnn.datasets.identification import read_for_training
 from hepnn.datasets.splitting import Splits, split
 from hepnn.inference.predictor import Predictor, load
 from hepnn.jobs import decorrelation, distillation
 from hepnn.jobs import folder as folders
 from hepnn.jobs.check import survey_for_training
 from hepnn.jobs.learning.fitting import Trained, fit
+from hepnn.jobs.results.checks import run_checks
 from hepnn.jobs.results.figures import Metrics
-from hepnn.jobs.results.findings import findings
 from hepnn.jobs.results.friends import write_ntuples
 from hepnn.jobs.results.metrics import as_json, measure
 from hepnn.jobs.results.outcome import Outcome
@@ -92,7 +93,7 @@ def _lead(
     destination.refuse_loss(inputs)
     with folders.locked(folder), ExitStack() as stack:
         with _timed(timing, "reading"):
-            dataset = stack.enter_context(read_dataset(settings, found, progress, workers))
+            dataset = stack.enter_context(read_for_training(settings, found, progress, workers))
             mark = folders.fingerprint(dataset)
             if finished := destination.finished(mark):
                 ranks.agreed(None)
@@ -101,7 +102,7 @@ def _lead(
         checkpoints = ranks.agreed(stack.enter_context(destination.checkpoints(mark)))
         with _timed(timing, "training"):
             trained = fit(dataset, splits, progress, checkpoints, workers, ranks)
-            reference = decorrelation.train_reference(
+            references = decorrelation.train_references(
                 dataset, splits, trained, progress, checkpoints, ranks
             )
         with folders.published(folder, "training", inputs, destination.overwrite) as partial:
@@ -113,11 +114,11 @@ def _lead(
             with _timed(timing, "evaluation"):
                 outcome = Outcome(dataset, splits, trained, tallies)
                 metrics: Metrics = measure(outcome)
-                if reference:
-                    metrics["decorrelation"] = decorrelation.comparison(outcome, reference)
+                if references:
+                    metrics["decorrelation"] = decorrelation.comparison(outcome, references)
                 if teacher:
                     metrics["distillation"] = distillation.comparison(outcome)
-                metrics = as_json({"warnings": findings(outcome, metrics)} | metrics)
+                metrics = as_json(as_metrics(run_checks(outcome, metrics)) | metrics)
             with _timed(timing, "report"):
                 write_report(outcome, metrics, folder.resolve().name, partial)
             metrics |= provenance(mark) | {"timing": timing | {"total": sum(timing.values())}}
@@ -129,10 +130,10 @@ def _assist(settings: Workflow, ranks: Ranks) -> None:
     """The other ranks wait until the first has filled the cache, and then only train."""
     nothing: Path | None = None
     if (checkpoints := ranks.agreed(nothing)) is not None:
-        with read_dataset(settings, survey_for_training(settings)) as dataset:
+        with read_for_training(settings, survey_for_training(settings)) as dataset:
             splits = split(dataset)
             trained = fit(dataset, splits, SILENT, checkpoints, ranks=ranks)
-            decorrelation.train_reference(dataset, splits, trained, SILENT, checkpoints, ranks)
+            decorrelation.train_references(dataset, splits, trained, SILENT, checkpoints, ranks)
 
 
 def provenance(mark: str) -> Metrics:

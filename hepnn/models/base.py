@@ -93,6 +93,10 @@ class Network(nn.Module):
         more leave the CPU's cache."""
         return 256 if self.layout.groups or self.layout.images else 4096
 
+    def activations(self) -> int:
+        """Roughly the numbers that training holds for each row, if they outweigh the weights."""
+        return 0
+
     def opinions(self, batch: Batch) -> Tensor:
         """[members, rows, outputs]. Each member of an ensemble is trained on its own loss."""
         return self.forward(batch)[None]

@@ -48,6 +48,7 @@ class CNN(Network):
             raise WorkflowError("'cnn' needs particles or an image among the inputs")
         if shared and len(set(shapes)) > 1:
             raise WorkflowError("a shared tower needs views of one size")
+        self.shapes, self.filters = shapes, filters
         towers = [
             _Tower(shape, filters, block, activation) for shape in shapes[: 1 if shared else None]
         ]
@@ -63,6 +64,11 @@ class CNN(Network):
 
     def recipe(self, rows: int, regression: bool) -> Recipe:
         return deep_recipe(rows, regression, 8, 5e-3)
+
+    def activations(self) -> int:
+        # A stage keeps about six maps, each a quarter the size of the last stage's.
+        per_pixel = sum(6 * count / 4**stage for stage, count in enumerate(self.filters, 1))
+        return int(sum(height * width * (per_pixel + 4 * n) for n, height, width in self.shapes))
 
     def images(self, batch: Batch) -> dict[str, Tensor]:
         """Each view as [rows, channels, height, width], before any scaling."""

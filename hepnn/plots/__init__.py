@@ -1,7 +1,7 @@
 """mplhep figures from plain arrays. Draw and save them inside `with style(...)`."""
 
 from hepnn.plots.classification import confusion, decision_boundary, roc, score_shapes, score_yields
-from hepnn.plots.diagnostics import importance, input_shapes, losses, sculpting
+from hepnn.plots.diagnostics import efficiencies, importance, input_shapes, losses, sculpting
 from hepnn.plots.images import mean_images
 from hepnn.plots.look import histogram, style
 from hepnn.plots.regression import residuals
@@ -9,6 +9,7 @@ from hepnn.plots.regression import residuals
 __all__ = [
     "confusion",
     "decision_boundary",
+    "efficiencies",
     "histogram",
     "importance",
     "input_shapes",

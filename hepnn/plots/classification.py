@@ -48,15 +48,16 @@ def roc(curves: Mapping[str, Roc], areas: Mapping[str, Estimate] | None = None) 
 def score_shapes(
     test: Mapping[str, Distribution], train: Mapping[str, Distribution], name: str = "Score"
 ) -> Figure:
-    """Each class's score on test events, under that on training events."""
+    """Each class's score on test events, under that on training events. Here a distribution
+    is values, weights and perhaps events."""
     figure, (axes,) = panels()
     for number, label in enumerate(dict.fromkeys([*test, *train])):
         text, colour = verbatim(label, 18), f"C{number}"
         if label in test:
-            filled = shape(test[label][0], SCORE_EDGES, test[label][1])
+            filled = shape(test[label][0], SCORE_EDGES, *test[label][1:])
             draw(axes, filled, histtype="fill", alpha=0.4, color=colour, label=f"{text}, test")
         if label in train:
-            points = shape(train[label][0], SCORE_EDGES, train[label][1])
+            points = shape(train[label][0], SCORE_EDGES, *train[label][1:])
             draw(
                 axes,
                 points,

@@ -69,18 +69,36 @@ def input_shapes(
     return figure
 
 
-def sculpting(values: Array, weights: Array, cuts: Mapping[str, Array], name: str) -> Figure:
+def sculpting(
+    values: Array, weights: Array, cuts: Mapping[str, Array], name: str, events: Array | None = None
+) -> Figure:
     """A spectator's shape after each of the `cuts`, which are masks."""
     figure, (axes,) = panels()
     edges = edges_for(values, 25)
     for label, mask in cuts.items():
         draw(
             axes,
-            shape(values[mask], edges, weights[mask]),
+            shape(values[mask], edges, weights[mask], None if events is None else events[mask]),
             errors=True,
             linewidth=2,
             label=verbatim(label),
         )
     axes.set(xlabel=verbatim(name), ylabel="Fraction of events")
+    legend(axes)
+    return figure
+
+
+def efficiencies(
+    edges: Array, cuts: Mapping[str, Array], name: str, signal: float | None = None
+) -> Figure:
+    """Each cut's efficiencies and their errors in bins of a spectator, and the `signal`'s place."""
+    figure, (axes,) = panels()
+    centres, widths = (edges[1:] + edges[:-1]) / 2, np.diff(edges) / 2
+    for label, (values, errors) in cuts.items():
+        axes.errorbar(centres, values, errors, widths, fmt="o", ms=5, lw=1.3, label=verbatim(label))
+    if signal is not None:
+        axes.axvline(signal, color="grey", linestyle=":", label="Signal's median")
+    axes.set(xlabel=verbatim(name), ylabel="Background efficiency")
+    axes.set_ylim(bottom=0)
     legend(axes)
     return figure

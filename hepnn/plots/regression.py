@@ -10,7 +10,9 @@ from hepnn.evaluation.regression import residual_summary
 from hepnn.plots.look import draw, edges_for, histogram, panels, verbatim
 
 
-def residuals(truth: Array, predicted: Array, weights: Array, name: str) -> Figure:
+def residuals(
+    truth: Array, predicted: Array, weights: Array, name: str, events: Array | None = None
+) -> Figure:
     """Predicted against true, the residuals, and their profile along the true value."""
     figure, (plane, spread, profile) = panels(columns=3, size=(5.4, 5))
     label, residual = verbatim(name, 20), predicted - truth
@@ -22,13 +24,26 @@ def residuals(truth: Array, predicted: Array, weights: Array, name: str) -> Figu
         plane.pcolormesh(edges, edges, positive, norm=LogNorm(), cmap="viridis", rasterized=True)
     plane.set(xlabel=f"True {label}", ylabel=f"Predicted {label}")
 
-    draw(spread, histogram(residual, edges_for(residual, 50), weights), errors=True, linewidth=2)
+    draw(
+        spread,
+        histogram(residual, edges_for(residual, 50), weights, events=events),
+        errors=True,
+        linewidth=2,
+    )
     spread.set(xlabel="Predicted − true", ylabel="Events")
 
     edges = edges_for(truth, 20)
     centres, bins = (edges[1:] + edges[:-1]) / 2, np.digitize(truth, edges) - 1
     parts = [bins == k for k in range(len(centres))]
-    summaries = [residual_summary(truth[part], predicted[part], weights[part]) for part in parts]
+    summaries = [
+        residual_summary(
+            truth[part],
+            predicted[part],
+            weights[part],
+            events=None if events is None else events[part],
+        )
+        for part in parts
+    ]
     bias, error = np.array([summary["bias"] for summary in summaries]).T
     width = np.array([summary["resolution"].value for summary in summaries])
     profile.fill_between(

@@ -3,7 +3,7 @@
 import base64
 import io
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -39,7 +39,8 @@ class Page:
     title: str
     subtitle: str
     headline: Sequence[tuple[str, str]]
-    warnings: Sequence[str]
+    checks: Sequence[Mapping[str, str]]
+    """Each with its `name`, `result` and `text`."""
     sections: Sequence[Section]
     listing: str = ""
 

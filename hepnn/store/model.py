@@ -14,13 +14,14 @@ from safetensors.torch import load, save
 from hepnn.core.errors import HepnnError, InputError
 from hepnn.core.layout import Layout
 from hepnn.datasets.folds import HASH_VERSION, Folds, Identity
+from hepnn.datasets.ranges import InputRange
 from hepnn.models.catalogue import build_network
 from hepnn.models.scorer import Bag, Scorer, bagged
 from hepnn.workflow.learning import Model
 from hepnn.workflow.loading import validated
 from hepnn.workflow.schema import Selection
 
-FORMAT = 1
+FORMAT = 2
 
 
 class SampleRecord(BaseModel):
@@ -52,6 +53,8 @@ class Description(BaseModel):
     """Each kept branch's dtype and whether it is a list, for inputs that are empty."""
     points: list[dict[str, float]] = []
     """The values of a parameterised network's last numbers, at each of which it scores."""
+    ranges: dict[str, InputRange] = {}
+    """Of the inputs in training. Format 1 has none."""
 
 
 def output_count(labels: list[str], targets: list[str]) -> int:
@@ -82,12 +85,14 @@ def load_model(path: Path) -> SavedModel:
         raise InputError(f"{path} isn't a finished run: it has no model/model.json")
     try:
         data = json.loads(text := (folder / "model.json").read_bytes())
-        if (data["format"], data["fold_hash"]) != (FORMAT, HASH_VERSION):
+        if data["format"] not in range(1, FORMAT + 1) or data["fold_hash"] != HASH_VERSION:
             raise InputError(
                 f"it has format {data['format']} and fold hash {data['fold_hash']}, and this "
-                f"version reads {FORMAT} and {HASH_VERSION}. Upgrade hepnn"
+                f"version reads up to {FORMAT} and {HASH_VERSION}. Upgrade hepnn"
             )
         description = validated(Description, data)
+        if description.format == 1:
+            description.selection = description.selection.in_format1()
         validated(Model, description.model)
         folds = range(description.folds.count)
         stored = [(folder / f"fold{k}.safetensors").read_bytes() for k in folds]

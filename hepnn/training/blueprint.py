@@ -14,6 +14,7 @@ from hepnn.models.catalogue import build_network, resolve_model
 from hepnn.models.dnn import plain_stack
 from hepnn.models.scorer import Scorer
 from hepnn.training.devices import choose_device, has_bfloat16
+from hepnn.training.sizing import require_room
 from hepnn.workflow.learning import Model, Train
 
 _RECIPE_KEYS = ("batch_size", "learning_rate", "weight_decay", "optimizer", "averaging")
@@ -92,6 +93,7 @@ def draw_up(
     with at("model", "type"):
         options = resolve_model(model.model_dump(exclude_none=True), layout, rows, regression)
     with at("model"), torch.random.fork_rng([]):
+        require_room(options, layout, outputs, settings.batch_size)
         network = build_network(options, layout, outputs)
     if isinstance(network, BDT):
         for key in _NOT_FOR_TREES:

@@ -65,7 +65,7 @@ def boost(blueprint: Blueprint, examples: Examples, seed: int) -> tuple[Scorer, 
         loss = error = np.nan
         if held:
             outputs = as_outputs(booster.predict(held, output_margin=True))
-            loss, error = objective.validation(outputs, checking)
+            loss, error = objective.validation(outputs, checking, validation)
         history.epoch.append(number + 1)
         history.training.append(last[0])
         history.validation.append(loss)

@@ -30,6 +30,8 @@ class Examples:
     signed: bool = False
     unlabelled: Array = field(default_factory=lambda: np.zeros(0, int))
     """More rows of `resident`, for pre-training."""
+    events: Array | None = None
+    """Equal for the rows of `resident` that are one event, if any are."""
     pools: int = 1
     stream: Callable[[int, int], Pool] | None = None
     """From the epoch and the part of it to its events."""

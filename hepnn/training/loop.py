@@ -45,6 +45,7 @@ class History:
     revived: int = 0
     steps: int = 0
     """The length of its schedule."""
+    stopped_early: bool = False
 
 
 @dataclass
@@ -187,7 +188,9 @@ class Trainer:
         self.gradients.write(self.averaged, self.judged)
         inputs, device = self.examples.resident.inputs, self.objective.device
         outputs = torch.from_numpy(apply(self.judged, inputs, self.validation, self.judged.outputs))
-        return self.objective.validation(outputs.to(device), self.validation_targets)
+        return self.objective.validation(
+            outputs.to(device), self.validation_targets, self.validation
+        )
 
     def _validate_and_keep(self) -> None:
         history, place = self.history, self.place
@@ -213,6 +216,7 @@ class Trainer:
         place.summed, place.summed_steps = 0.0, 0
         patience = (self.settings.patience or math.inf) * self.batches.per_epoch
         place.finished = place.step == self.table.steps or place.step - place.best_step >= patience
+        history.stopped_early = place.finished and place.step < self.table.steps
         if place.finished and not place.best_step:
             raise TrainingError("training diverged: the validation loss was never finite")
 

@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from hepnn.core.columns import Array
+from hepnn.evaluation.estimate import error_of
 from hepnn.models.scorer import Scorer
 from hepnn.training import losses
 from hepnn.training.blueprint import Blueprint
@@ -20,6 +21,7 @@ class Objective:
 
     def __init__(self, blueprint: Blueprint, scorer: Scorer, examples: Examples) -> None:
         self.task, self.settings = blueprint.task, blueprint.settings
+        self.events = examples.events
         self.pressure = 0.0
         """The share of the decorrelation's strength that training applies at present."""
         self.device = torch.device(self.settings.device)
@@ -113,14 +115,17 @@ class Objective:
             total = total + strength * losses.distance_correlation(score, other, weight, FAINT)
         return total
 
-    def validation(self, outputs: Tensor, targets: Targets) -> tuple[float, float]:
-        """The loss against the truth of [rows, outputs], with any decorrelation; and its error."""
+    def validation(self, outputs: Tensor, targets: Targets, rows: Array) -> tuple[float, float]:
+        """The loss against the truth of [rows, outputs], with any decorrelation; and its error.
+        `rows` are their places among the resident examples."""
         weight = targets["weight"]
         each = self.loss(outputs[None], targets["truth"], weight)
         total = weight.sum() if weight.sum() > 0 else weight.abs().sum()
         mean = each.sum() / total
         extra = self._correlation(outputs[None], targets) if self.settings.decorrelate else 0
-        return (mean + extra).item(), ((each - mean * weight).norm() / total).item()
+        pulls = ((each - mean * weight) / total).flatten().cpu().numpy()
+        events = None if self.events is None else self.events[rows]
+        return (mean + extra).item(), error_of(pulls, events)
 
 
 def rows_of(targets: Targets, rows: Array) -> Targets:

@@ -38,10 +38,12 @@ def affordable_steps(
     left = 0.97 * ((seconds - (time.perf_counter() - began)) / networks - setup)
     left = max(left, seconds / networks / 4)
     steps = left / per_step
+    # However long the validations take, the steps keep half of the time.
+    fewest = steps / 2
     for _ in range(4):  # the number of validations depends on the number of steps
         table = trainer.timetable(max(int(steps), 1))
         between = (
             per_validation / table.validation_gap + per_revival * table.revivals / table.planned
         )
-        steps = left / (per_step + between)
+        steps = max(left / (per_step + between), fewest)
     return agreed((max(int(steps), 1), left))

@@ -10,6 +10,8 @@ from hepnn.workflow.section import Section, refusal
 
 MOST_TRIALS = 10_000
 SETTINGS = ("trials", "variants", "tolerance")
+_RANGE_ENDS = {"low", "high", "min", "max", "start", "stop", "from", "to"}
+_RANGE_OPTIONS = {"log", "scale", "n", "num", "count", "points", "step", "steps", "distribution"}
 Changes = dict[str, Any]
 """Dotted keys of the workflow, and their new values."""
 
@@ -36,6 +38,13 @@ class Scan(Section, json_schema_extra={"additionalProperties": {"type": ["array"
             if not isinstance(values, list | dict) or not values:
                 known = ", ".join(SETTINGS)
                 raise refusal(f"a scanned key needs a list of values. The others are {known}", key)
+            names = {str(name).lower() for name in values} if isinstance(values, dict) else set()
+            if names & _RANGE_ENDS and names & _RANGE_OPTIONS:
+                raise refusal(
+                    "a scan takes no range, and would read each of these as a value; 'true' or a "
+                    "count is not a number to try. List the values, as in [0.001, 0.01, 0.1]",
+                    key,
+                )
         return {key: given[key] for key in SETTINGS if key in given} | {"grid": axes}
 
     @model_serializer(mode="wrap")

@@ -74,6 +74,18 @@ class Selection(Section):
     keep: Texts = []
     """Branches or defined names to copy into the ntuples."""
 
+    _format1: bool = PrivateAttr(False)
+
+    @property
+    def format1(self) -> bool:
+        """Whether this belongs to a model of format 1, which reads files as it did in training."""
+        return self._format1
+
+    def in_format1(self) -> Self:
+        copy = self.model_copy()
+        copy._format1 = True
+        return copy
+
     @model_validator(mode="after")
     def _distinct_names(self) -> Self:
         for name in (*self.define, *self.each):
@@ -235,9 +247,10 @@ class Workflow(Selection):
 
     @property
     def selection(self) -> Selection:
-        return Selection.model_construct(
+        keys = Selection.model_construct(
             **{key: getattr(self, key) for key in Selection.model_fields}
         )
+        return keys.in_format1() if self.format1 else keys
 
     @property
     def watched(self) -> list[str]:

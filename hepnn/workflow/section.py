@@ -1,7 +1,7 @@
 """What all parts of the schema share."""
 
 import os
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, Self, get_args
 
 from pydantic import (
     AfterValidator,
@@ -9,6 +9,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    ModelWrapValidatorHandler,
     model_validator,
 )
 from pydantic_core import PydanticCustomError
@@ -40,10 +41,28 @@ class Section(BaseModel):
                 raise refusal(f"unknown key '{key}'. {suggestion(str(key), keys)}", key)
         return {key: value for key, value in given.items() if value is not None}
 
+    @model_validator(mode="wrap")
+    @classmethod
+    def _no_boolean_as_number(cls, given: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        section = validate(given)
+        if isinstance(given, dict):
+            for name, field in cls.model_fields.items():
+                if _became_a_number(given.get(key := field.alias or name), getattr(section, name)):
+                    raise refusal("true and false aren't numbers", key)
+        return section
+
     @classmethod
     def expand(cls, given: Any) -> Any:
         """The full mapping that a shorthand stands for."""
         return given
+
+
+def _became_a_number(given: Any, read: Any) -> bool:
+    if isinstance(given, dict) and isinstance(read, dict):
+        return any(map(_became_a_number, given.values(), read.values()))
+    if isinstance(read, list | tuple):
+        return any(map(_became_a_number, _listed(given), read))
+    return isinstance(given, bool) and type(read) in (int, float)
 
 
 def refusal(message: str, *key: str | int) -> PydanticCustomError:

@@ -8,6 +8,7 @@ from hepnn import __version__
 from hepnn.core.columns import Lists, Numbers, innermost
 from hepnn.core.layout import Layout
 from hepnn.datasets.dataset import Dataset
+from hepnn.datasets.ranges import training_ranges
 from hepnn.datasets.shards import ShardFile
 from hepnn.datasets.splitting import Splits, seen_in_training
 from hepnn.expressions.parsing import parse
@@ -96,4 +97,5 @@ def describe(dataset: Dataset, splits: Splits, blueprint: Blueprint) -> Descript
         samples=samples,
         kept=kept,
         points=workflow.points,
+        ranges=training_ranges(dataset),
     )

@@ -47,6 +47,7 @@ def examples_of(
         round(table.stands_for[training].sum()),
         bool(negative) and workflow.train.negative_weights == "signed",
         np.flatnonzero(unlabelled),
+        dataset.events,
         dataset.pools,
         None if dataset.complete else stream,
     )

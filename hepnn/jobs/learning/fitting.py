@@ -1,6 +1,7 @@
 """From a dataset and its splits to trained networks."""
 
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
@@ -39,6 +40,12 @@ class Trained:
     """Of each fold's first network."""
     validation: list[tuple[float, float]]
     """Each fold's validation loss and its error; with `ensemble`, those of the whole bag."""
+    wanted_steps: int
+    """What the recipe asks for, whatever `max_time` allowed."""
+
+    @property
+    def unfinished(self) -> bool:
+        return self.blueprint.recipe.steps < self.wanted_steps / 2
 
     @property
     def parameters(self) -> int:
@@ -106,7 +113,7 @@ class Job:
         rows, width = examples.validation[:VALIDATION_ROWS], self.blueprint.outputs
         means = apply(bag, examples.resident.inputs, rows, 2 * width)[:, :width]
         return objective.validation(
-            objective.as_outputs(means), rows_of(objective.targets(examples.resident), rows)
+            objective.as_outputs(means), rows_of(objective.targets(examples.resident), rows), rows
         )
 
     def scorer(self, state: State) -> Scorer:
@@ -148,9 +155,12 @@ def fit(
         for fold in range(folds)
         for member in range(members)
     ]
-    seconds, results = None, []
+    wanted_steps, pace, results = blueprint.recipe.steps, None, []
     if blueprint.settings.max_time:
-        blueprint, seconds = _paced(jobs, splits, checkpoint("steps"), ranks)
+        # With `decorrelate`, each network is trained a second time to compare.
+        networks = len(jobs) * (2 if blueprint.settings.decorrelate else 1)
+        pace = _Pace(jobs[0], networks, splits, checkpoint("steps"), ranks)
+        blueprint = pace.blueprint
         jobs = [replace(job, blueprint=blueprint) for job in jobs]
     progress.start("Training", blueprint.recipe.steps * len(jobs))
     if workers.remote:
@@ -160,8 +170,8 @@ def fit(
             progress.advance(blueprint.recipe.steps)
         results = [done[position] for position in range(len(jobs))]
     else:
-        results.append(jobs[0].run(splits, progress, ranks, seconds))
-        blueprint = blueprint.squeezed(results[0][1].steps) if seconds else blueprint
+        results.append(pace.train_first(progress) if pace else jobs[0].run(splits, progress, ranks))
+        blueprint = pace.blueprint.squeezed(results[0][1].steps) if pace else blueprint
         results += [
             replace(job, blueprint=blueprint).run(splits, progress, ranks) for job in jobs[1:]
         ]
@@ -175,19 +185,49 @@ def fit(
         else (own.validation[own.best], own.validation_error)
         for job, bag, own in zip(jobs[::members], scorers, histories, strict=True)
     ]
-    return Trained(blueprint, Predictor(model), histories, validation)
+    return Trained(blueprint, Predictor(model), histories, validation, wanted_steps)
 
 
-def _paced(
-    jobs: list[Job], splits: Splits, note: Checkpoint | None, ranks: Ranks
-) -> tuple[Blueprint, float]:
-    """The clock is asked once, so that a resumed run has the same schedule."""
-    first = jobs[0]
-    if saved := ranks.agreed(note and note.load()):
-        return first.blueprint.with_steps(saved[0]["steps"]), saved[0]["seconds"]
-    seconds = first.blueprint.settings.max_time or 0
-    with _own_generator():
-        steps, each = affordable_steps(lambda: first.trainer(splits, ranks), seconds, len(jobs))
-    if note and ranks.rank == 0:
-        note.save({"steps": steps, "seconds": each})
-    return first.blueprint.with_steps(steps), each
+class _Pace:
+    """Fits the steps to `max_time`. They are noted, so that a resumed run has the same schedule."""
+
+    def __init__(
+        self, first: Job, networks: int, splits: Splits, note: Checkpoint | None, ranks: Ranks
+    ) -> None:
+        self.first, self.networks, self.splits = first, networks, splits
+        self.note, self.ranks = note, ranks
+        seconds = first.blueprint.settings.max_time or 0
+        self.deadline: float | None = time.monotonic() + seconds
+        if saved := ranks.agreed(note and note.load()):
+            self.deadline = None  # the time that is left isn't known
+            self._plan(saved[0]["steps"], saved[0]["seconds"])
+            return
+        with _own_generator():
+            self._plan(*affordable_steps(lambda: first.trainer(splits, ranks), seconds, networks))
+
+    def _plan(self, steps: int, seconds: float) -> None:
+        self.blueprint, self.seconds = self.first.blueprint.with_steps(steps), seconds
+        if self.note and self.ranks.rank == 0:
+            self.note.save({"steps": steps, "seconds": seconds})
+
+    def train_first(self, progress: Progress) -> tuple[State, History]:
+        """On a busy machine the short trial can be far slower than the training. If this network
+        leaves time for one with many more steps, that takes its place."""
+        while True:
+            job, start = replace(self.first, blueprint=self.blueprint), time.monotonic()
+            state, history = job.run(self.splits, progress, self.ranks, self.seconds)
+            now = time.monotonic()
+            each = 0.97 * ((self.deadline or now) - now) / self.networks
+            steps, each = self.ranks.agreed((int(history.steps * each / (now - start)), each))
+            # One that stopped for want of progress has no use for more steps.
+            if (
+                history.stopped_early
+                or self.first.blueprint.with_steps(steps).recipe.steps <= 1.5 * history.steps
+            ):
+                return state, history
+            if job.checkpoint and self.ranks.rank == 0:
+                job.checkpoint.path.unlink(missing_ok=True)
+            self._plan(steps, each)
+            progress.start(
+                "Training again, with more steps", self.blueprint.recipe.steps * self.networks
+            )

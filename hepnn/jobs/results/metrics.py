@@ -11,11 +11,13 @@ from hepnn.datasets.rows import COUNT, MISSING, VARIANCE, YIELD
 from hepnn.datasets.shards import NEGATIVE, ROWS, SQUARES, WEIGHT
 from hepnn.evaluation import Estimate, kolmogorov_smirnov, weighted_mean
 from hepnn.evaluation.classification import auc_with_influence
+from hepnn.evaluation.estimate import error_of
 from hepnn.evaluation.importance import permutation_importance
 from hepnn.evaluation.roc import Passing, Roc
 from hepnn.jobs.learning.fitting import Trained
 from hepnn.jobs.results.figures import Metrics, class_scaled, figure, held_out_figures
 from hepnn.jobs.results.outcome import Outcome
+from hepnn.jobs.results.sculpting import sculpting
 
 
 def estimate(metrics: Metrics, name: str) -> Estimate:
@@ -28,7 +30,9 @@ def stored_curve(metrics: Metrics) -> Roc:
     """The thinned ROC curve, back from the metrics."""
     stored = metrics["test"]["roc"]
     signal, background = (
-        Passing(np.array(stored[n]), np.array(stored[f"{n}_variance"]))
+        Passing(
+            *(np.array(stored[k]) for k in (n, f"{n}_variance", f"{n}_covariance") if k in stored)
+        )
         for n in ("signal", "background")
     )
     return Roc(np.r_[np.inf, stored["thresholds"][1:]], signal, background)
@@ -47,6 +51,8 @@ def measure(outcome: Outcome) -> Metrics:
     if len(test):
         metrics["overtraining"] = _overtraining(outcome)
         metrics["importance"] = _importance(outcome)
+        if outcome.labels and dataset.workflow.watched:
+            metrics["sculpting"] = sculpting(outcome)
     metrics["validation"] = validation_loss(trained).named("loss")
     metrics["folds"] = [
         {
@@ -82,6 +88,9 @@ def _samples(dataset: Dataset) -> Metrics:
     samples = {}
     for number, sample in enumerate(dataset.survey.samples):
         totals, normalisation = dataset.totals[number].sum(0), sample.normalisation
+        if dataset.complete and dataset.events is not None:  # an event may span chunks or classes
+            own = dataset.table.sample == number
+            totals[SQUARES] = error_of(dataset.table.weight[own], dataset.events[own]) ** 2
         samples[sample.name] = {
             "use": dataset.workflow.samples[sample.name].use,
             "files": [str(source) for source in sample.sources],
@@ -107,7 +116,10 @@ def _overtraining(outcome: Outcome) -> Metrics:
         for k, name in enumerate(outcome.labels):
             scores = [s[label[rows] == k, min(k, s.shape[1] - 1)] for rows, s in sets.values()]
             weights = [weight[rows][label[rows] == k] for rows, _ in sets.values()]
-            gap, p_value = kolmogorov_smirnov(*scores, *weights)
+            events = [
+                outcome.dataset.events_of(rows[label[rows] == k]) for rows, _ in sets.values()
+            ]
+            gap, p_value = kolmogorov_smirnov(*scores, *weights, *events)
             metrics["kolmogorov_smirnov"][name] = {"distance": gap, "p_value": p_value}
     return metrics
 
@@ -129,7 +141,9 @@ def _importance(outcome: Outcome) -> Metrics:
         mean = weighted_mean(closeness, weights).value
         return mean, weights * (closeness - mean) / weights.sum()
 
-    ranking = permutation_importance(merit, table.inputs, layout, rows)
+    ranking = permutation_importance(
+        merit, table.inputs, layout, rows, outcome.dataset.events_of(rows)
+    )
     return {name: each.named("loss") for name, each in ranking.items()}
 
 

@@ -1,6 +1,6 @@
 """What a finished training hands to the metrics, the checks and the report."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -24,12 +24,12 @@ class Contest:
 
     scored: Scored
     is_signal: Array
+    column: int
+    """Of the outputs."""
 
     @cached_property
     def curve(self) -> Roc:
-        return roc_curve(
-            self.is_signal, self.scored.value, self.scored.weight, self.scored.variance
-        )
+        return roc_curve(self.is_signal, self.scored.value, *self.scored.weighting)
 
 
 @dataclass
@@ -78,17 +78,28 @@ class Outcome:
                 scored = self.tallies.tested(column)
                 own = np.array([sample.parameters == point for sample in samples])[scored.sample]
                 name = ", ".join(f"{key} = {value:g}" for key, value in point.items())
-                contests[name] = _against(scored, own, scored.label > 0)
+                contests[name] = against(scored, own, scored.label > 0, column)
         else:
             for column, label in enumerate(self.labels[: len(self.tallies.names)]):
                 scored = self.tallies.tested(column)
-                contests[label] = Contest(scored, scored.label == column)
+                contests[label] = Contest(scored, scored.label == column, column)
         if self.goal == "reconstruct" and self.dataset.with_use("test").sum() > 1:
             scored = self.tallies.tested(0)
             for number, name in enumerate(workflow.samples):
                 own = (scored.sample == number) & (scored.label == 0)
-                contests[f"{name} alone"] = _against(scored, own, scored.label > 0)
+                contests[f"{name} alone"] = against(scored, own, scored.label > 0, 0)
         return {n: c for n, c in contests.items() if c.scored.weight[c.is_signal].sum() > 0}
+
+    def of_table_alone(self, by_event: bool) -> "Outcome":
+        """Where events stream: as if the table's were all."""
+        tallies = Scores(self.dataset, self.predictor, self._table_outputs)
+        table, fold = self.table, self.splits.fold
+        tallies.add(table.sample, table.values, self._table_outputs, fold, by_event)
+        return replace(self, tallies=tallies)
+
+    @cached_property
+    def _table_outputs(self) -> dict[str, Array]:
+        return self.predictor.outputs(self.table.inputs, self.splits.fold)
 
     def some(self, rows: Array, count: int) -> Array:
         """A random part of `rows`, with an equal allowance for each class."""
@@ -120,5 +131,5 @@ class Outcome:
         return quantities(self.dataset.layout, self.table.inputs)
 
 
-def _against(scored: Scored, signal: Array, background: Array) -> Contest:
-    return Contest(scored.take(signal | background), signal[signal | background])
+def against(scored: Scored, signal: Array, background: Array, column: int) -> Contest:
+    return Contest(scored.take(signal | background), signal[signal | background], column)

@@ -17,13 +17,13 @@ from hepnn.jobs.results import tables
 from hepnn.jobs.results.figures import Metrics
 from hepnn.jobs.results.metrics import estimate
 from hepnn.jobs.results.outcome import Outcome
+from hepnn.jobs.results.search import BLINDED_SIGNAL, blind_from, is_background, process_name
 from hepnn.models.batches import tensors
 from hepnn.models.cnn import CNN
 from hepnn.plots.classification import Distribution
 from hepnn.plots.report import Page, Section, save_picture, write_page
 
 Figures = Iterator[tuple[str, str, Figure]]
-BLINDED_SIGNAL = 0.9
 MOST_TARGETS = 8
 
 
@@ -57,7 +57,7 @@ def write_report(outcome: Outcome, metrics: Metrics, name: str, folder: Path) ->
         f"{f'{folds} folds' if folds > 1 else 'a hold-out'} · hepnn {__version__}"
     )
     listing = (folder / "workflow.yaml").read_text(encoding="utf-8")
-    page = Page(name, subtitle, tables.headline(metrics), metrics["warnings"], sections, listing)
+    page = Page(name, subtitle, tables.headline(metrics), metrics["checks"], sections, listing)
     write_page(page, folder / "report.html")
 
 
@@ -89,7 +89,7 @@ def _classification(outcome: Outcome, metrics: Metrics) -> Figures:
 
 
 def _yields(outcome: Outcome) -> tuple[str, str, Figure]:
-    dataset, labels, workflow = outcome.dataset, outcome.labels, outcome.dataset.workflow
+    dataset, workflow = outcome.dataset, outcome.dataset.workflow
     scored, separate_test = (
         outcome.tallies.columns[0],
         not tested_samples(dataset)[dataset.with_use("train")].any(),
@@ -102,17 +102,18 @@ def _yields(outcome: Outcome) -> tuple[str, str, Figure]:
         own = scored.take(scored.sample == number)
         for k in np.unique(own.label):
             part = own.take(own.label == k)
-            name = f"{sample} {labels[k]}" if workflow.classes and k >= 0 else sample
             # A scored sample is background only if its label says so; else it is drawn as a line.
-            stacked = k > 0 or (k < 0 and workflow.label(sample) in labels[1:]) or not labels
-            (backgrounds if stacked else signals)[name] = (part.value, part.weight, part.variance)
-    data, blind_from = scored.take(dataset.with_use("data")[scored.sample]), np.inf
+            side = backgrounds if is_background(dataset, part).any() else signals
+            side[process_name(dataset, sample, k)] = (part.value, part.weight, part.variance)
+    data, hidden_from = scored.take(dataset.with_use("data")[scored.sample]), np.inf
     has_data = bool(dataset.with_use("data").any())
     caption = "Weighted yields, with the backgrounds stacked."
     if workflow.report.blind and has_data:
-        first = next(iter(outcome.contests.values()), None)
-        blind_from = first.curve.cut(BLINDED_SIGNAL) if first else -np.inf
-        caption += f" Data is hidden where the best {BLINDED_SIGNAL:.0%} of the signal lies."
+        hidden_from = blind_from(outcome)
+        hidden = f" Data is hidden where the best {BLINDED_SIGNAL:.0%} of each signal lies."
+        caption += (
+            hidden if workflow.signals else " No data is drawn, since the signal isn't known."
+        )
     edges = None
     if outcome.goal == "reconstruct":
         low, high = np.quantile(np.maximum(scored.value, 1e-9), [0.005, 0.999])
@@ -121,7 +122,7 @@ def _yields(outcome: Outcome) -> tuple[str, str, Figure]:
         backgrounds,
         signals,
         (data.value, data.weight) if has_data else None,
-        blind_from,
+        hidden_from,
         _score_name(outcome),
         edges,
     )
@@ -143,7 +144,11 @@ def _regression(outcome: Outcome, metrics: Metrics) -> Figures:
     weights = outcome.splits.figure_weight[rows]
     for column, name in enumerate(outcome.dataset.target_names[:MOST_TARGETS]):
         figure = plots.residuals(
-            outcome.targets[rows, column], outcome.scores[rows, column], weights, name
+            outcome.targets[rows, column],
+            outcome.scores[rows, column],
+            weights,
+            name,
+            outcome.dataset.events_of(rows),
         )
         yield f"residuals_{name}", f"{name} on test events, in its own units.", figure
 
@@ -156,8 +161,9 @@ def _training(outcome: Outcome, metrics: Metrics) -> Figures:
         label, weight = outcome.table.label, outcome.table.weight
         train, test = (
             {
-                name: (scores[label[rows] == k, 0], weight[rows][label[rows] == k])
+                name: (scores[own, 0], weight[rows[own]], *_events(outcome, rows[own]))
                 for k, name in enumerate(outcome.labels[:6])
+                for own in [label[rows] == k]
             }
             for rows, scores in outcome.first_network.values()
         )
@@ -173,6 +179,10 @@ def _training(outcome: Outcome, metrics: Metrics) -> Figures:
         )
 
 
+def _events(outcome: Outcome, rows: Array) -> tuple[Array, ...]:
+    return () if (events := outcome.dataset.events_of(rows)) is None else (events,)
+
+
 def _inputs(outcome: Outcome, metrics: Metrics) -> Figures:
     dataset = outcome.dataset
     ranking = {name: estimate(m, "loss") for name, m in metrics.get("importance", {}).items()}
@@ -183,7 +193,7 @@ def _inputs(outcome: Outcome, metrics: Metrics) -> Figures:
             caption,
             plots.importance(ranking, "AUC lost" if outcome.labels else "MSE gained"),
         )
-    yield from _spectators(outcome)
+    yield from _spectators(outcome, metrics)
     yield from _images(outcome)
     rank = {name: position for position, name in enumerate(ranking)}
     names = sorted(outcome.quantities, key=lambda name: rank.get(name, -1))[:8]
@@ -220,12 +230,12 @@ def _images(outcome: Outcome) -> Figures:
         yield f"images{number}_{branch_name(view)[:40]}", caption, plots.mean_images(means)
 
 
-def _spectators(outcome: Outcome) -> Figures:
+def _spectators(outcome: Outcome, metrics: Metrics) -> Figures:
     dataset, rows = outcome.dataset, outcome.splits.test
     if not dataset.workflow.watched or not len(rows):
         return
     if outcome.labels:
-        rows = rows[outcome.table.label[rows] > 0]
+        rows = rows[outcome.table.label[rows] >= max(len(dataset.workflow.signals), 1)]
     score, weights = outcome.scores[rows, 0], outcome.splits.figure_weight[rows]
     what = "background" if outcome.labels else outcome.predictor.names[0]
     cuts = {"No cut": np.ones(len(rows), bool)}
@@ -234,7 +244,23 @@ def _spectators(outcome: Outcome) -> Figures:
         cuts[f"{'Score' if outcome.labels else 'Predicted'} ≥ {cut:.3g}"] = score >= cut
     for number, name in enumerate(dataset.workflow.watched):
         figure = plots.sculpting(
-            outcome.table.values["spectators"][rows, number], weights, cuts, name
+            outcome.table.values["spectators"][rows, number],
+            weights,
+            cuts,
+            name,
+            dataset.events_of(rows),
         )
         caption = f"How a cut on the output sculpts {name} ({what}, test events)."
         yield f"spectator{number}_{branch_name(name)[:40]}", caption, figure
+        if (measured := metrics.get("sculpting", {}).get(name)) and measured["cuts"]:
+            curves = {
+                f"Score ≥ {cut['cut']:.3g}": np.array(
+                    [cut["efficiency"], cut["efficiency_error"]], float
+                )
+                for cut in measured["cuts"]
+            }
+            figure = plots.efficiencies(
+                np.array(measured["edges"]), curves, name, measured.get("signal_median")
+            )
+            caption = f"The background's efficiency along {name}. Flat is unsculpted."
+            yield f"efficiency{number}_{branch_name(name)[:40]}", caption, figure

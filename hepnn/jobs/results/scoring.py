@@ -4,18 +4,20 @@ from collections import deque
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from hepnn.core.columns import Array, Column, Numbers
 from hepnn.core.progress import SILENT, Progress
 from hepnn.datasets.dataset import Dataset, File
-from hepnn.datasets.folds import mix
 from hepnn.datasets.rows import Rows
 from hepnn.datasets.splitting import held_out_scale, seen_in_training, tested_samples
+from hepnn.evaluation.estimate import binned_variances
 from hepnn.evaluation.tally import Tally
 from hepnn.inference.outputs import output_names
 from hepnn.inference.predictor import Predictor
+from hepnn.plots.classification import SCORE_EDGES
 
 
 @dataclass
@@ -25,13 +27,20 @@ class Scored:
     sample: Array
     label: Array
     predicted: Array
-    half: Array
     value: Array
     weight: Array
     variance: Array
+    event: Array | None
+    """None if each row is an event of its own, or if rows were merged."""
 
     def take(self, rows: Array) -> "Scored":
-        return Scored(**{name: values[rows] for name, values in vars(self).items()})
+        taken: Any = {name: x if x is None else x[rows] for name, x in vars(self).items()}
+        return Scored(**taken)
+
+    @property
+    def weighting(self) -> tuple[Array, Array, Array | None]:
+        """The weights, variances and events, as the metrics take them."""
+        return self.weight, self.variance, self.event
 
 
 class Scores:
@@ -49,16 +58,24 @@ class Scores:
             if self.goal == "reconstruct"
             else names[: len(described.labels) if len(described.labels) > 2 else None]
         )
-        count = len(self.names) + (self.goal == "regress")
-        self.tallies = [Tally(dataset.complete, self.goal == "classify") for _ in range(count)]
-        self.shape = (*dataset.totals.shape[:2], dataset.totals.shape[1], 2)
+        count, self.exact = len(self.names) + (self.goal == "regress"), whole is not None
+        self.tallies = [Tally(self.exact, self.goal == "classify") for _ in range(count)]
+        self.shape = (*dataset.totals.shape[:2], dataset.totals.shape[1])
         self.tested_rows = 0
         self.whole = whole
-        """The outputs for the table, if that is complete."""
+        """The outputs for the table, if only that is tallied."""
 
-    def add(self, file: File, rows: Rows, outputs: Mapping[str, Array], fold: Array) -> None:
+    def add(
+        self,
+        sample: Array | int,
+        values: dict[str, Array],
+        outputs: Mapping[str, Array],
+        fold: Array,
+        by_event: bool = True,
+    ) -> None:
+        """`values` are the rows' own. Unless `by_event`, the tallies forget their events."""
         matrix = np.stack([outputs[name] for name in self.names], 1)
-        values, label = rows.per_row, rows.per_row["label"]
+        label, held = values["label"], fold >= 0
         predicted = np.zeros(len(label), int)
         if self.goal == "classify":
             many = "predicted_class" in outputs
@@ -66,31 +83,39 @@ class Scores:
         elif self.goal == "regress":
             if "targets" not in values:
                 return
-            matrix = matrix - values["targets"]
+            matrix, held = matrix - values["targets"], held & (label >= 0)
             matrix = np.c_[matrix, np.square(matrix).mean(1)]
-        half = (mix(values["key"] + np.uint64(2)) & np.uint64(1)).astype(int)
-        group = np.ravel_multi_index(
-            (self.dataset.number(file), label + 1, predicted, half), self.shape
-        )
-        held = np.flatnonzero(fold >= 0)
-        self.tested_rows += len(held) * int(tested_samples(self.dataset)[self.dataset.number(file)])
-        for tally, column in zip(self.tallies, matrix.T, strict=True):
-            tally.add(group[held], column[held], values["weight"][held])
+        self.tested_rows += int((held & tested_samples(self.dataset)[sample]).sum())
+        group = np.ravel_multi_index((sample, label + 1, predicted), self.shape)[held]
+        weight, several = values["weight"][held], self.dataset.events is not None
+        event = self.dataset.event_labels(values)[held] if several else None
+        for tally, column in zip(self.tallies, matrix[held].T, strict=True):
+            variance = weight * weight
+            if event is not None and self.goal == "classify":  # right for the plot of yields
+                bins = np.digitize(column, SCORE_EDGES[1:-1]) * self.shape[1] + label[held] + 1
+                variance = binned_variances(weight, event, bins)
+            tally.add(group, column, weight, variance, event if by_event else None)
 
     @cached_property
     def columns(self) -> list[Scored]:
         columns = []
         for tally in self.tallies:
             entries = tally.entries()
-            sample, label, predicted, half = (
+            sample, label, predicted = (
                 part.astype(np.int16) for part in np.unravel_index(entries.group, self.shape)
             )
-            scale = held_out_scale(self.dataset, sample, label - 1, entries.weight)
-            factor = scale[sample, label]
+            self.scale = held_out_scale(self.dataset, sample, label - 1, entries.weight)
+            factor = self.scale[sample, label]
             weights = entries.weight * factor, entries.variance * factor**2
-            columns.append(Scored(sample, label - 1, predicted, half, entries.value, *weights))
+            event = entries.event if len(entries.event) else None
+            columns.append(Scored(sample, label - 1, predicted, entries.value, *weights, event))
         self.tallies = []
         return columns
+
+    @property
+    def leeway(self) -> float:
+        """For `Roc.short_cut`. Merged scores reach halfway to their neighbours."""
+        return 0.45 if self.exact else 0.001
 
     def tested(self, column: int) -> Scored:
         scored = self.columns[column]
@@ -132,7 +157,7 @@ class Scoring:
             else:
                 outputs = self.predictor.outputs(rows.packed.inputs, fold[rows.entry])
             if nominal and rows.events:
-                self.scores.add(file, rows, outputs, fold[rows.entry])
+                self.scores.add(self.dataset.number(file), rows.per_row, outputs, fold[rows.entry])
                 self.progress.advance(rows.events)
             yield rows, outputs, fold
 

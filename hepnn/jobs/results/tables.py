@@ -29,13 +29,19 @@ def headline(metrics: Metrics) -> list[tuple[str, str]]:
         ),
         (f"Rejection at 50% {signal} efficiency", _rejection(half)),
     ]
-    best = test["best_cut"]
-    weighted = any(s["weight"] or s["cross_section"] for s in metrics["samples"].values())
-    if weighted or best.get("assumed_yields"):
-        figures.append(
-            (f"{merit_name(best)} at the best cut", f"{estimate(best, 'significance')} σ")
-        )
+    if (best := test["best_cut"])["significance"] is not None and _has_yields(metrics):
+        whose = f" of {best['guessed_signal']}" if best.get("guessed_signal") else ""
+        name = f"{merit_name(best)}{whose} at the best cut"
+        figures.append((name, f"{estimate(best, 'significance')} σ"))
     return figures + errors
+
+
+def _has_yields(metrics: Metrics) -> bool:
+    """Format 1 stored a significance whatever the weights were."""
+    normalised = all(s["cross_section"] for s in metrics["samples"].values() if s["use"] == "train")
+    return bool(
+        "checks" in metrics or normalised or metrics["test"]["best_cut"].get("assumed_yields")
+    )
 
 
 def merit_name(best_cut: Metrics) -> str:
@@ -57,28 +63,45 @@ def result_tables(metrics: Metrics) -> list[Table]:
         return [Table("Residuals", ["Target", "Bias", "Resolution", "MSE"], rows, note)]
     points = [
         [
-            f"{p['signal_efficiency']:.0%}",
-            f"{p['cut']:.4f}",
-            str(estimate(p, "background_efficiency")),
-            _rejection(p),
+            f"{p['at_cut']['signal_efficiency']:.1%}",
+            str(p["cut"]),
+            str(estimate(p["at_cut"], "background_efficiency")),
+            _rejection(p["at_cut"]),
         ]
         for p in test["working_points"]
     ]
-    best, keys = test["best_cut"], ("signal", "background", "significance")
-    return [
-        Table(
-            "Working points",
-            ["Signal efficiency", "Score ≥", "Background efficiency", "Rejection"],
-            points,
-        ),
-        Table(
-            "Best cut",
-            ["Score ≥", "Signal", "Background", merit_name(best)],
-            [[f"{best['cut']:.4f}", *(str(estimate(best, key)) for key in keys)]],
-            f"Of {'the assumed' if best['assumed_yields'] else 'the weighted'} yields. Each half "
-            "of the events is cut at the other half's optimum.",
-        ),
-    ]
+    best = test["best_cut"]
+    column = f"{best['output']} ≥"
+    note = "The weighted share of the test events that pass, in the ntuples."
+    if any(
+        abs(p["at_cut"]["signal_efficiency"] - p["signal_efficiency"]) > 0.01
+        for p in test["working_points"]
+    ):
+        note += " No cut gives the round efficiencies, so the rejection at the top is interpolated."
+    header = ["Signal efficiency", column, "Background efficiency", "Rejection"]
+    tables = [Table("Working points", header, points, note)]
+    if best["significance"] is not None:
+        keys = ("signal", "background", "significance")
+        row = [str(best["cut"]), *(str(estimate(best, key)) for key in keys)]
+        header = [column, "Signal", "Background", merit_name(best)]
+        tables.append(Table("Best cut", header, [row], _best_cut_note(best)))
+    return tables
+
+
+def _best_cut_note(best: Metrics) -> str:
+    signal, background = (
+        " + ".join(
+            name if abs(factor - 1) < 1e-6 else f"{factor:.6g} × {name}"
+            for name, factor in best[key].items()
+        )
+        for key in ("signal_samples", "background_samples")
+    )
+    uncertainty = best["background_uncertainty"]
+    return (
+        f"The sums of weight in the ntuples, over the events that pass the cut and have fold ≥ 0. "
+        f"Signal: {signal}. Background: {background}. They are taken as expected events"
+        + (f", with {uncertainty * 100:g}% uncertainty on the background." if uncertainty else ".")
+    )
 
 
 def _distillation_tables(metrics: Metrics) -> list[Table]:
@@ -108,8 +131,8 @@ def _decorrelation_tables(metrics: Metrics) -> list[Table]:
     ]
     header = ["Network", "AUC", *(f"KS distance in {name}" for name in compared["with"]["shapes"])]
     note = (
-        f"Decorrelation cost an AUC of {estimate(compared, 'cost')}, on the first network's test "
-        "events. The distance is between the background that passes and that fails the cut at 50% "
+        f"Decorrelation cost an AUC of {estimate(compared, 'cost')}, on the test events of all "
+        "folds. The distance is between the background that passes and that fails the cut at 50% "
         "signal efficiency."
     )
     return [Table("Decorrelation", header, rows, note)]
@@ -144,7 +167,7 @@ def training_tables(metrics: Metrics) -> list[Table]:
         ]
         row = [str(estimate(check[name], key)) for name in ("train", "test")]
         row += [f"{test['p_value']:.2g}" for test in tests.values()]
-        note = "For the first network. A gap doesn't bias the results, which use test events."
+        note = "For the first network. The results use only test events."
         tables.append(Table("Overtraining", header, [row], note))
     return tables
 

@@ -23,6 +23,8 @@ class Point:
     """The name of its value on each axis."""
     workflow: Workflow
     changes: Changes
+    events: int = 0
+    """Once they are read: a digest of the selected rows, with their truth and weights."""
 
     @property
     def name(self) -> str:
@@ -50,11 +52,17 @@ class Point:
         return f"{self._text(whole | {'train': {'teacher': {'run'}}})} {expressions}"
 
     @property
+    def samples(self) -> str:
+        """Equal for points that can share their folds."""
+        return self._text({"samples", "split"})
+
+    @property
     def question(self) -> str:
         """Equal for points whose losses can be compared."""
         losses = {"loss", "negative_weights", "reweight", "decorrelate"}
         keys = _TRUTH | ({"inputs"} if self.workflow.goal == "reconstruct" else set())
-        return self._text(dict.fromkeys(keys, True) | {"train": losses})
+        own = {"train": losses, "model": {"features"} if "inputs" in keys else set()}
+        return f"{self._text(dict.fromkeys(keys, True) | own)} {self.events}"
 
     @property
     def family(self) -> str:

@@ -164,6 +164,6 @@ def write_report(workflow: Workflow, metrics: Metrics, name: str, folder: Path) 
         Section("Trials", pictures[choices:]),
     ]
     write_page(
-        Page(name, subtitle, headline(metrics), metrics["warnings"], sections),
+        Page(name, subtitle, headline(metrics), metrics["checks"], sections),
         folder / "report.html",
     )

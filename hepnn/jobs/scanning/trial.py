@@ -46,6 +46,7 @@ class Trial:
         result = validation_loss(trained).named("loss") | {
             "seconds": time.perf_counter() - start,
             "parameters": trained.parameters,
+            "unfinished": trained.unfinished,
             "history": vars(trained.histories[0]),
             **_anatomy(dataset, splits, trained),
         }
@@ -58,7 +59,7 @@ class Trial:
             save_workflow(resolved(dataset, splits, trained), partial / "workflow.yaml")
             (partial / "trial.json").write_text(json.dumps(as_json(result)), encoding="utf-8")
         shutil.rmtree(checkpoints, ignore_errors=True)
-        vars(dataset).pop("table")
+        dataset.forget_table()
         return dict(as_json(result))
 
 

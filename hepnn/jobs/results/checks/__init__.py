@@ -1,0 +1,18 @@
+"""The checks of a finished training, for its report and for the terminal."""
+
+from hepnn.core.checks import Check
+from hepnn.jobs.results.checks.events import event_checks
+from hepnn.jobs.results.checks.inputs import input_checks
+from hepnn.jobs.results.checks.training import result_checks, training_checks
+from hepnn.jobs.results.figures import Metrics
+from hepnn.jobs.results.outcome import Outcome
+
+
+def run_checks(outcome: Outcome, metrics: Metrics) -> list[Check]:
+    """An unfinished training comes first, since it puts all other figures in doubt."""
+    return [
+        *training_checks(outcome),
+        *result_checks(outcome, metrics),
+        *event_checks(outcome, metrics),
+        *input_checks(outcome),
+    ]

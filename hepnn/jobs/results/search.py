@@ -1,0 +1,143 @@
+"""What counts as signal and as background in a search, and its best cut."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from hepnn.core.columns import Array
+from hepnn.datasets.dataset import Dataset
+from hepnn.datasets.shards import ROWS, SQUARES
+from hepnn.datasets.splitting import tested_samples
+from hepnn.evaluation import Estimate, ams, best_cut
+from hepnn.expressions.parsing import is_number
+from hepnn.jobs.results.outcome import Outcome, against
+from hepnn.jobs.results.scoring import Scored
+
+BLINDED_SIGNAL = 0.9
+
+
+def class_of(dataset: Dataset, scored: Scored) -> Array:
+    """Each entry's label. Simulation that is only scored has that of its sample, if any."""
+    workflow, labels = dataset.workflow, dataset.workflow.labels
+    named = [
+        labels.index(label) if sample.use == "predict" and label in labels else -1
+        for label, sample in zip(
+            map(workflow.label, workflow.samples), workflow.samples.values(), strict=True
+        )
+    ]
+    return np.where(scored.label < 0, np.array(named)[scored.sample], scored.label)
+
+
+def is_background(dataset: Dataset, scored: Scored) -> Array:
+    """Which entries make up the expected background."""
+    counted = (tested_samples(dataset) | dataset.with_use("predict"))[scored.sample]
+    if not dataset.workflow.labels:
+        return np.asarray(counted)
+    signals = max(len(dataset.workflow.signals), 1)
+    return np.asarray(counted & (class_of(dataset, scored) >= signals))
+
+
+def blind_from(outcome: Outcome) -> float:
+    """The first output from which data is hidden. Every signal has its say, since one may lie
+    where another doesn't."""
+    workflow, scored = outcome.dataset.workflow, outcome.tallies.columns[0]
+    label, cuts = class_of(outcome.dataset, scored), []
+    hypothesis = np.array(
+        [
+            number if sample.parameters or sample.use == "predict" else -1
+            for number, sample in enumerate(workflow.samples.values())
+        ]
+    )[scored.sample]
+    for k in range(len(workflow.signals)):
+        for own in ((label == k) & (hypothesis == h) for h in np.unique(hypothesis[label == k])):
+            weights = np.abs(scored.weight[own])
+            if weights.any():
+                level = 1 - BLINDED_SIGNAL
+                cuts.append(
+                    np.quantile(scored.value[own], level, weights=weights, method="inverted_cdf")
+                )
+    return float(min(cuts, default=-np.inf))
+
+
+def lacking_yields(dataset: Dataset) -> str | None:
+    """Why the weights aren't numbers of expected events, if they aren't."""
+    workflow = dataset.workflow
+    if workflow.report.yields:
+        return None
+    if workflow.each:
+        return "the rows are particles, not events"
+    normalised, scaled = [], False
+    for number, sample in enumerate(dataset.survey.samples):
+        if not tested_samples(dataset)[number]:
+            continue
+        truth, totals = sample.plan.truth, dataset.totals[number].sum(0)
+        normalised.append(bool(workflow.luminosity and sample.normalisation.origin))
+        if (
+            not normalised[-1]
+            and getattr(sample.normalisation, "generator_weight", False)
+            and not truth.scale_factors
+        ):
+            return f"'{sample.name}' has only its generator's weights"
+        given = [text for text in (truth.weight, truth.scale_factors) if text]
+        # Signs and pile-up corrections are about 1 in size, and scale nothing.
+        about_one = 0.6 * totals[ROWS] < totals[SQUARES] < 1.6 * totals[ROWS]
+        scaled |= any(map(is_number, given)) or bool(given and not about_one)
+    if any(normalised):
+        return None if all(normalised) else "only some samples have a cross section"
+    return None if scaled else "no sample is scaled to a cross section or a yield"
+
+
+def best_cut_metrics(outcome: Outcome) -> dict[str, Any]:
+    dataset, report = outcome.dataset, outcome.dataset.workflow.report
+    name, first = next(iter(outcome.contests.items()))
+    scored = outcome.tallies.columns[first.column]
+    own_samples = np.unique(first.scored.sample[first.is_signal])
+    signal = np.isin(scored.sample, own_samples) & (scored.label == 0)
+    contest = against(scored, signal, is_background(dataset, scored), first.column)
+    scored, signal, scale = contest.scored, contest.is_signal, np.ones(2)
+    if report.yields:
+        scale = np.array(report.yields[::-1]) / np.bincount(signal, scored.weight)
+    factor = scale[signal.astype(int)]
+    uncertainty = report.background_uncertainty
+    cut = best_cut(
+        signal,
+        scored.value,
+        scored.weight * factor,
+        uncertainty,
+        merit=partial(ams, uncertainty=uncertainty) if report.significance == "ams" else None,
+        variances=scored.variance * factor**2,
+        events=scored.event,
+        held_out=0
+        if report.yields
+        else (not dataset.has_test_sample and outcome.splits.folds.test) or 1,
+        leeway=outcome.tallies.leeway,
+    )
+    lacking = lacking_yields(dataset)
+    cut = cut._replace(significance=Estimate(np.nan, np.nan)) if lacking else cut
+    metrics: dict[str, Any] = {
+        "cut": cut.threshold,
+        "output": outcome.tallies.names[first.column],
+        "kind": report.significance,
+        "background_uncertainty": uncertainty,
+        "assumed_yields": report.yields,
+        "guessed_signal": None if dataset.workflow.signals else name,
+    }
+    for key in ("signal", "background", "signal_efficiency", "significance"):
+        metrics |= getattr(cut, key).named(key)
+    # What multiplies each sample's weights in the ntuples.
+    samples = list(dataset.workflow.samples)
+    for side, own, assumed in (("signal", signal, scale[1]), ("background", ~signal, scale[0])):
+        cells = np.unique(scored.sample[own].astype(int) << 16 | scored.label[own] + 1)
+        metrics[f"{side}_samples"] = {
+            process_name(dataset, samples[cell >> 16], (cell & 0xFFFF) - 1): float(
+                assumed * outcome.tallies.scale[cell >> 16, cell & 0xFFFF]
+            )
+            for cell in cells
+        }
+    return metrics
+
+
+def process_name(dataset: Dataset, sample: str, label: int) -> str:
+    workflow = dataset.workflow
+    return f"{sample} {workflow.labels[label]}" if workflow.classes and label >= 0 else sample
