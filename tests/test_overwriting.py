@@ -21,6 +21,7 @@ from hypothesis import strategies as st
 import hepnn
 from hepnn.core.locks import lock
 from hepnn.core.progress import Progress
+from hepnn.datasets.cache import prune
 from hepnn.jobs.folder import locked, published
 from hepnn.jobs.predict import predict
 from hepnn.plots.report import Picture
@@ -33,6 +34,7 @@ COMMANDS = {
     "predict": "predict run s.root b.root -o out",
     "features": "features w.yaml -o out",
     "generate": "generate made.yaml -o out",
+    "templates": "templates run -o out",
     "export": "export run -o out",
     "example": "example quickstart out",
 }
@@ -184,6 +186,7 @@ def test_another_tools_folder_and_another_kind_are_refused():
 
 @pytest.mark.usefixtures("run")
 def test_a_run_gives_way_with_its_templates_and_nothing_else():
+    succeeds("templates run")
     succeeds("predict run b.root -o run/ntuples/signal")
     mine = [put("run/templates/datacard.txt"), Path("run/ntuples/signal/b.root")]
     mine = snapshot([*mine, Path(shutil.copy("w.yaml", "run/mine.yaml"))])
@@ -418,7 +421,7 @@ def test_a_run_of_version_0_2_gives_way():
 
 
 @pytest.mark.usefixtures("run")
-@pytest.mark.parametrize("command", ["export"])
+@pytest.mark.parametrize("command", ["templates", "export"])
 def test_outputs_of_version_0_2_give_way(command):
     shutil.copytree(SAVED / "outputs-0.2" / command, "out")
     succeeds(f"{COMMANDS[command]} --overwrite")
@@ -429,3 +432,24 @@ def test_the_sample_files_can_be_generated_again():
         shutil.copy(REPOSITORY / f"data-samples/{name}.root", ".")
     assert cli("generate", REPOSITORY / "workflows/samples.yaml", "-o", ".", "--overwrite")[0] == 0
     assert len(hepnn.read("resonance.root", keep=["event"])) == 8000
+
+
+@pytest.mark.usefixtures("run")
+def test_a_new_samples_place_is_checked_before_training():
+    put("run/ntuples/signal/more.root")
+    write("more.root", blob(shift=1, seed=4))
+    refused("train w.yaml -o run --overwrite --set samples.signal=more.root", "more.root is in")
+
+
+def test_pruning_the_cache_spares_the_users_features(monkeypatch, tmp_path):
+    monkeypatch.setenv("HEPNN_CACHE", str(tmp_path))
+    monkeypatch.setattr("hepnn.datasets.cache.LIMIT", 0)
+    names = ("jets/1.safetensors", "jets/manifest.json", "notes", f"{'a' * 32}/jets.npy")
+    mine = snapshot([put(f"features/{name}") for name in names])
+    put(f"features/{'a' * 32}/1.safetensors")
+    put("features/hepnn-scratch-killed/0/1.safetensors")
+    for folder in Path("features").iterdir():
+        if folder.is_dir():
+            os.utime(folder, (0, 0))
+    prune()
+    assert snapshot(files()) == mine

@@ -14,8 +14,8 @@ import hepnn
 from hepnn.datasets.reading import read_dataset
 from hepnn.datasets.survey import survey
 from hepnn.inference.predictor import Predictor
+from hepnn.jobs.results.checks.variations import variation_checks
 from hepnn.jobs.results.friends import DIGESTS
-from hepnn.jobs.results.variation_checks import variation_checks
 from hepnn.jobs.templates import templates
 from hepnn.readers.root import RootReader
 from hepnn.workflow.loading import load_workflow

@@ -105,7 +105,7 @@ def protect(
     paths: Iterable[Path],
     inputs: Iterable[str],
     overwrite: bool,
-    objection: Callable[[Path], str | None] = lambda _: None,
+    objection: Callable[[Path], str | None],
 ) -> list[Target]:
     """Refuse to replace an input, a file with an `objection` to it, or any other unless asked."""
     targets = [Target(path, state(path)) for path in paths]

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-import shutil
+import re
 import time
 from contextlib import suppress
 from functools import cache
@@ -12,7 +12,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from hepnn.core.publishing import cache_folder, staged
+from hepnn.core.publishing import SCRATCH, cache_folder, remove_matching, staged
 from hepnn.datasets.plan import Plan
 from hepnn.datasets.shards import Shard
 from hepnn.readers import base
@@ -21,6 +21,9 @@ from hepnn.readers.base import Source
 LIMIT = 10e9  # bytes
 GRACE = 24 * 3600  # seconds for which an entry may still be in use
 _MANIFEST = "manifest.json"
+# HEPNN_CACHE may name a folder in which the user has a `features` of their own.
+_ENTRY = re.compile(rf"[0-9a-f]{{32}}|{SCRATCH}.+")
+_CONTENT = re.compile(r"\d+\.safetensors|manifest\.json")
 _PACKAGES = ("core", "features", "expressions", "workflow", "readers", "datasets")
 
 
@@ -76,10 +79,11 @@ def prune() -> None:
     entries = []
     for folder in (cache_folder() / "features").glob("*"):
         with suppress(OSError):  # another run may be pruning too
-            size = sum(path.stat().st_size for path in folder.iterdir())
-            entries.append((folder.stat().st_mtime, size, folder))
+            if _ENTRY.fullmatch(folder.name):
+                size = sum(path.stat().st_size for path in folder.rglob("*.safetensors"))
+                entries.append((folder.stat().st_mtime, size, folder))
     excess = sum(size for _, size, _ in entries) - LIMIT
     for used, size, folder in sorted(entries):
         if excess > 0 and used < time.time() - GRACE:
-            shutil.rmtree(folder, ignore_errors=True)
+            remove_matching(folder, _CONTENT)
             excess -= size

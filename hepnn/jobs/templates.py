@@ -9,19 +9,21 @@ from typing import Any
 from hepnn.core.checks import Check, as_metrics
 from hepnn.core.errors import InputError, WorkflowError
 from hepnn.core.progress import SILENT, Progress
-from hepnn.core.publishing import protect, staged
+from hepnn.core.publishing import protect
 from hepnn.datasets.reading import read_dataset
 from hepnn.datasets.survey import Survey, survey
 from hepnn.inference.predictor import load
 from hepnn.jobs.filling import Filling
 from hepnn.jobs.folder import stored_metrics
+from hepnn.jobs.ownership import templates_objection
 from hepnn.jobs.processes import Processes
-from hepnn.jobs.results.variation_checks import shift_checks
+from hepnn.jobs.results.checks.variations import shift_checks
 from hepnn.jobs.template_checks import template_checks
 from hepnn.workflow.loading import load_workflow
 from hepnn.workflow.nuisances import nuisances
 from hepnn.workflow.schema import Workflow
 from hepnn.workflow.systematics import Templates
+from hepnn.writers.seals import seal
 from hepnn.writers.templates import Channel, write_histograms, write_workspace
 
 
@@ -68,7 +70,7 @@ def templates(
             if list(map(str, sample.sources)) != metrics["samples"][sample.name]["files"]:
                 raise InputError("its files aren't those of the run", key=("samples", sample.name))
         paths = [target / "templates.root", target / "workspace.json"]
-        protect(paths, found.paths(workflow), overwrite)
+        outputs = protect(paths, found.paths(workflow), overwrite, templates_objection)
         filling = Filling(processes, predictor, folder)
         _fill(filling, found, progress)
         channels, signals = filling.channels(), processes.signals()
@@ -76,9 +78,11 @@ def templates(
         *template_checks(processes, channels),
         *shift_checks(workflow, parameters, filling.shifts()),
     ]
-    with staged(paths[0]) as histograms, staged(paths[1]) as workspace:
+    with outputs[0].staged() as histograms, outputs[1].staged() as workspace:
         write_histograms(channels, histograms)
         write_workspace(channels, signals, workspace, parameters)
+        seal(histograms, ".root")
+        seal(workspace, ".json")
     return Filled(target, channels, checks)
 
 

@@ -26,7 +26,7 @@ from hepnn.jobs.check import survey_for_training
 from hepnn.jobs.learning.fitting import Trained, fit
 from hepnn.jobs.results.checks import run_checks
 from hepnn.jobs.results.figures import Metrics
-from hepnn.jobs.results.friends import write_ntuples
+from hepnn.jobs.results.friends import ntuple_names, write_ntuples
 from hepnn.jobs.results.metrics import as_json, measure
 from hepnn.jobs.results.outcome import Outcome
 from hepnn.jobs.results.reporting import write_report
@@ -90,7 +90,7 @@ def _lead(
     with _timed(timing, "checking"):
         found = survey_for_training(settings, progress)
     inputs = found.paths(settings)
-    destination.refuse_loss(inputs)
+    destination.refuse_loss(inputs, ntuple_names(found))
     with folders.locked(folder), ExitStack() as stack:
         with _timed(timing, "reading"):
             dataset = stack.enter_context(read_for_training(settings, found, progress, workers))

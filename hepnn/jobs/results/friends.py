@@ -10,6 +10,7 @@ from hepnn.core.columns import Column
 from hepnn.core.progress import Progress
 from hepnn.datasets.dataset import Dataset, File
 from hepnn.datasets.digests import InputDigest
+from hepnn.datasets.survey import Survey
 from hepnn.inference.predictor import Predictor
 from hepnn.jobs.results.scoring import Scores, Scoring
 from hepnn.writers.ntuples import TREE, file_names, write_tree
@@ -17,6 +18,12 @@ from hepnn.writers.ntuples import TREE, file_names, write_tree
 Block = dict[str, Column]
 DIGESTS = "input_digests"
 """An ntuple's record of what was scored: JSON, by variation, where the nominal is ""."""
+
+
+def ntuple_names(survey: Survey) -> Iterator[str]:
+    """Where in a run the nominal ntuples go."""
+    for sample in survey.samples:
+        yield from (f"ntuples/{sample.name}/{name}" for name in file_names(sample.sources))
 
 
 def write_ntuples(

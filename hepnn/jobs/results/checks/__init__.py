@@ -4,6 +4,7 @@ from hepnn.core.checks import Check
 from hepnn.jobs.results.checks.events import event_checks
 from hepnn.jobs.results.checks.inputs import input_checks
 from hepnn.jobs.results.checks.training import result_checks, training_checks
+from hepnn.jobs.results.checks.variations import variation_checks
 from hepnn.jobs.results.figures import Metrics
 from hepnn.jobs.results.outcome import Outcome
 
@@ -15,4 +16,5 @@ def run_checks(outcome: Outcome, metrics: Metrics) -> list[Check]:
         *result_checks(outcome, metrics),
         *event_checks(outcome, metrics),
         *input_checks(outcome),
+        *variation_checks(outcome.dataset),
     ]
