@@ -17,6 +17,7 @@ from hepnn.datasets.plan import Plan
 from hepnn.datasets.shards import Shard
 from hepnn.readers import base
 from hepnn.readers.base import Source
+from hepnn.readers.weights import GeneratorRun
 
 LIMIT = 10e9  # bytes
 GRACE = 24 * 3600  # seconds for which an entry may still be in use
@@ -29,7 +30,7 @@ _PACKAGES = ("core", "features", "expressions", "workflow", "readers", "datasets
 
 class Manifest(BaseModel, ser_json_inf_nan="constants"):
     shards: list[Shard]
-    cross_section: float | None = None
+    generator_run: GeneratorRun | None = None
 
 
 @cache

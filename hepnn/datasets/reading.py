@@ -8,20 +8,26 @@ from pathlib import Path
 
 import numpy as np
 
+from hepnn.core.columns import Array
 from hepnn.core.errors import InputError, at
 from hepnn.core.parallel import THREADS, Workers
 from hepnn.core.progress import SILENT, Progress
 from hepnn.core.publishing import cache_folder, scratch_folder
 from hepnn.datasets import cache
+from hepnn.datasets.cross_sections import combine_runs
 from hepnn.datasets.dataset import Dataset, File
 from hepnn.datasets.plan import Plan
 from hepnn.datasets.shards import Shard, write_shard
 from hepnn.datasets.survey import Survey
 from hepnn.readers.formats import open_reader
 from hepnn.readers.shipping import Shipment, received, shipments
+from hepnn.readers.weights import GeneratorRun
+from hepnn.workflow.generators import LHE_FILE, Pythia
 from hepnn.workflow.schema import Workflow
 
 Task = tuple[int, Plan, Shipment, Path]
+Runs = dict[Path, GeneratorRun | None]
+"""What the generator says of each file, by its folder in the cache."""
 
 
 @contextmanager
@@ -45,15 +51,12 @@ def read_dataset(
                 file = File(sample, source, identity, version)
                 file.folder = folder_of(sample.plan, file)
                 files.append(file)
-        _fill(files, progress, workers)
+        runs = _fill(files, progress, workers)
         nominal = [file for file in files if file.sample.variation is None]
         for sample in survey.samples:
             with at("samples", sample.name):
-                own = [file for file in nominal if file.sample is sample]
-                factor = _factor(workflow, own)
-            for file in files:
-                if file.sample.name == sample.name:
-                    file.factor = factor
+                own = [file for file in files if file.sample.name == sample.name]
+                _normalise(workflow, own, runs)
         _refuse_shared_events(workflow, nominal)
         yield Dataset(workflow, survey, nominal, files[len(nominal) :])
 
@@ -63,16 +66,15 @@ def _evaluate(task: Task) -> tuple[int, Shard]:
     return number, write_shard(plan.rows(received(shipment)), path)
 
 
-def _fill(files: list[File], progress: Progress, workers: Workers) -> None:
-    missing = []
+def _fill(files: list[File], progress: Progress, workers: Workers) -> Runs:
+    missing, runs = [], {}
     for file in files:
-        known = cache.find_manifest(file.folder)
-        if known and (known.cross_section is not None or not _needs_cross_section(file)):
-            file.shards, file.cross_section = known.shards, known.cross_section
+        if known := cache.find_manifest(file.folder):
+            file.shards, runs[file.folder] = known.shards, known.generator_run
         else:
             missing.append(file)
     if not missing:
-        return
+        return runs
     totals = list({id(file.sample): file.sample.entries for file in missing}.values())
     progress.start("Reading events", None if None in totals else sum(filter(None, totals)))
     expected: dict[int, int] = {}
@@ -82,9 +84,7 @@ def _fill(files: list[File], progress: Progress, workers: Workers) -> None:
             reader, count = open_reader(file.source), 0
             for count, shipment in enumerate(shipments(reader, workers), 1):
                 yield number, file.sample.plan, shipment, file.folder / f"{count}.safetensors"
-            if _needs_cross_section(file):
-                with at("samples", file.sample.name):
-                    file.cross_section = reader.cross_section()
+            runs[file.folder] = reader.generator_run()
             if reader.version() != file.version:
                 raise InputError("the file changed while it was read", file=str(file.source))
             expected[number] = count
@@ -93,7 +93,7 @@ def _fill(files: list[File], progress: Progress, workers: Workers) -> None:
         """Each file as soon as it is whole, so that a job that is killed keeps it."""
         for number in [n for n, count in expected.items() if count == len(missing[n].shards)]:
             file = missing[number]
-            manifest = cache.Manifest(shards=file.shards, cross_section=file.cross_section)
+            manifest = cache.Manifest(shards=file.shards, generator_run=runs[file.folder])
             cache.save_manifest(file.folder, manifest)
             del expected[number]
 
@@ -103,35 +103,71 @@ def _fill(files: list[File], progress: Progress, workers: Workers) -> None:
         publish()
     publish()
     cache.prune()
+    return runs
 
 
-def _needs_cross_section(file: File) -> bool:
-    normalisation = file.sample.normalisation
-    nominal = file.sample.variation is None
-    return nominal and bool(normalisation.origin) and normalisation.cross_section is None
-
-
-def _factor(workflow: Workflow, files: list[File]) -> float:
-    if not any(file.events for file in files):
-        return 1.0
-    normalisation = files[0].sample.normalisation
-    normalisation.generated = [(file.cross_section or 0, file.events) for file in files]
-    return normalisation.factor(workflow.luminosity, sum(file.generator_sum for file in files))
+def _normalise(workflow: Workflow, files: list[File], runs: Runs) -> None:
+    """Set the factors of one sample's files, and of its variations'."""
+    filled = [file for file in files if file.sample.variation is None and file.events]
+    if not filled:
+        return
+    sample, scales = filled[0].sample, {}
+    generated = [(file.source, run) for file in filled if (run := runs[file.folder])]
+    if len(generated) == len(filled):
+        found = combine_runs(workflow.samples[sample.name], sample.normalisation, generated)
+        scales = dict(zip((file.source for file in filled), found, strict=True))
+    elif sample.normalisation.origin and sample.normalisation.cross_section is None:
+        raise InputError("not all of the files give a cross section. Set 'cross_section'")
+    total = sum(file.generator_sum * scales.get(file.source, 1) for file in filled)
+    factor = sample.normalisation.factor(workflow.luminosity, total)
+    for file in files:
+        file.factor = factor * scales.get(file.source, 1)
 
 
 def _refuse_shared_events(workflow: Workflow, files: list[File]) -> None:
     """One file may feed several labelled samples only through cuts that don't overlap."""
+    labelled = [
+        file
+        for file in files
+        if workflow.samples[file.sample.name].use in ("train", "test") and file.events
+    ]
     alike: dict[object, list[File]] = {}
-    for file in files:
-        if workflow.samples[file.sample.name].use in ("train", "test") and file.events:
-            alike.setdefault(file.identity, []).append(file)
+    for file in labelled:
+        alike.setdefault(file.identity, []).append(file)
     for first, second in (pair for same in alike.values() for pair in combinations(same, 2)):
         both = zip(first.rows(), second.rows(), strict=False)
-        shared = sum(len(np.intersect1d(a.numbers, b.numbers)) for a, b in both)
-        if shared:
-            raise InputError(
-                f"{shared:,} events are in both '{first.sample.name}' and '{second.sample.name}'. "
-                "Give the samples different files or seeds, or cuts that exclude each other",
-                key=("samples", second.sample.name),
-                file=str(second.source),
-            )
+        if shared := sum(len(np.intersect1d(a.numbers, b.numbers)) for a, b in both):
+            raise _shared(first, second, f"{shared:,} events", "different files or seeds")
+    if any(map(_is_showered, labelled)):
+        _refuse_shared_hard_events(labelled)
+
+
+def _is_showered(file: File) -> bool:
+    generator = file.source.generator
+    return isinstance(generator, Pythia) and generator.value(LHE_FILE) is not None
+
+
+def _refuse_shared_hard_events(files: list[File]) -> None:
+    """Another seed or shower doesn't make another event of an LHE file's."""
+    alike: dict[str, list[tuple[File, Array]]] = {}
+    for file in files:
+        if (found := open_reader(file.source).hard_events()) is not None:
+            digest, entries = found
+            starts = np.cumsum([0, *(shard.events for shard in file.shards)])
+            selected = [
+                start + rows.entry for start, rows in zip(starts, file.rows(), strict=False)
+            ]
+            alike.setdefault(digest, []).append((file, entries[np.concatenate(selected)]))
+    for (first, a), (second, b) in (p for same in alike.values() for p in combinations(same, 2)):
+        if first.identity != second.identity and (shared := len(np.intersect1d(a, b))):
+            remedy = "different LHE files, other parts of one with Beams:nSkipLHEFatInit"
+            raise _shared(first, second, f"{shared:,} hard events", remedy)
+
+
+def _shared(first: File, second: File, events: str, remedy: str) -> InputError:
+    return InputError(
+        f"{events} are in both '{first.sample.name}' and '{second.sample.name}'. "
+        f"Give the samples {remedy}, or cuts that exclude each other",
+        key=("samples", second.sample.name),
+        file=str(second.source),
+    )

@@ -4,11 +4,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
+from hepnn.core.chunk import Chunk
+from hepnn.core.columns import Array
 from hepnn.core.errors import HepnnError, InputError, WorkflowError, at, suggestion
 from hepnn.core.progress import SILENT, Progress
+from hepnn.datasets import cache
 from hepnn.datasets.branches import adapted, stored_name
+from hepnn.datasets.disk_space import require_cache_space, shard_bytes
 from hepnn.datasets.folds import Folds, Identity, usual_ids
-from hepnn.datasets.normalisation import Normalisation, check_classes, plan_normalisation
+from hepnn.datasets.normalisation import Normalisation, NormalisationPlanner, mix_classes
 from hepnn.datasets.plan import Plan, Truth
 from hepnn.datasets.rows import Rows, common_layout
 from hepnn.datasets.scopes import EventScope
@@ -35,6 +41,8 @@ class SampleSurvey:
     versions: Sequence[tuple[object, str | None]]
     """Each source's identity and version."""
     variation: str | None = None
+    sizes: Sequence[float] = ()
+    """About how many bytes each source's rows take in the cache."""
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"first": []}
@@ -66,6 +74,8 @@ class _Findings:
     ids: list[list[str]] = field(default_factory=list)
     branches: list[tuple[str, ...]] = field(default_factory=list)
     failures: dict[str, HepnnError | None] = field(default_factory=dict)
+    generated_bytes: dict[str, float] = field(default_factory=dict)
+    """What each sample's generator has yet to store."""
 
 
 def survey(
@@ -85,7 +95,10 @@ def survey(
             samples.append(_survey_sample(workflow, name, sources[name], found, progress))
     for error in filter(None, found.failures.values()):
         raise error
-    check_classes(workflow, {sample.name: sample.normalisation for sample in samples})
+    mix_classes(workflow, {sample.name: sample.normalisation for sample in samples})
+    for each in samples:
+        with at("samples", each.name):
+            each.normalisation.refuse_excess(sum(rows.generator_sum for rows in each.first))
     if layouts := [rows.packed.layout for s in samples for rows in s.first if rows.events]:
         common_layout(layouts)
     identity = identity or _identity(workflow.split.event_id, found.ids, found.branches)
@@ -99,7 +112,26 @@ def survey(
                 for sample in samples
                 if workflow.samples[sample.name].use != "data" and variation.applies_to(sample.name)
             ]
+    needed = dict(found.generated_bytes)
+    for each in (*samples, *variations):
+        needed[each.name] = needed.get(each.name, 0) + _uncached_bytes(each)
+    require_cache_space(needed)
     return Survey(samples, identity, variations)
+
+
+def _uncached_bytes(sample: SampleSurvey) -> float:
+    return sum(
+        size
+        for source, (_, version), size in zip(
+            sample.sources, sample.versions, sample.sizes, strict=True
+        )
+        if version is None
+        or not cache.find_manifest(cache.entry_folder(sample.plan, source, version))
+    )
+
+
+def _size(rows: Rows, entries: int | None) -> float:
+    return shard_bytes(rows) * (entries or rows.events) / max(rows.events, 1)
 
 
 def _survey_variation(name: str, variation: Variation, nominal: SampleSurvey) -> SampleSurvey:
@@ -126,12 +158,13 @@ def _survey_variation(name: str, variation: Variation, nominal: SampleSurvey) ->
                 variation.files[nominal.name], sources[0].tree, sources[0].columns
             )
         sources = [replace(source, tree=variation.tree or source.tree) for source in sources]
-    versions = []
+    versions, sizes = [], []
     for source in sources:
         reader = open_reader(source)
         chunk = next(reader.chunks(FIRST_EVENTS))
+        sizes.append(0.0)
         try:
-            plan.rows(chunk)
+            sizes[-1] = _size(plan.rows(chunk), reader.entries)
             visible = varied(adapted(chunk, plan.rename, plan.defaults), plan.replaced)
             for branch in plan.replaced if len(chunk) else ():
                 visible[stored_name(visible, branch) or branch]
@@ -142,7 +175,7 @@ def _survey_variation(name: str, variation: Variation, nominal: SampleSurvey) ->
         versions.append((reader.identity(), reader.version()))
     entries = nominal.entries if variation.aligned else None
     return SampleSurvey(
-        nominal.name, sources, plan, nominal.normalisation, entries, [], versions, name
+        nominal.name, sources, plan, nominal.normalisation, entries, [], versions, name, sizes
     )
 
 
@@ -164,7 +197,7 @@ def _survey_sample(
     progress: Progress,
 ) -> SampleSurvey:
     sample = workflow.samples[name]
-    normalisation = Normalisation()
+    planner = NormalisationPlanner(workflow, sample)
     explicit = Identity(ids=tuple(workflow.split.event_id)) if workflow.split.event_id else None
     plan = Plan(
         workflow.selection,
@@ -176,7 +209,7 @@ def _survey_sample(
     )
     seen: dict[object, Source] = {}
     names: set[str] = set()
-    entries, first, versions, weights = [], [], [], set()
+    entries, first, versions, sizes, weights = [], [], [], [], set()
     for position, source in enumerate(sources):
         reader = open_reader(source)
         source = sources[position] = replace(source, tree=reader.tree)
@@ -185,7 +218,7 @@ def _survey_sample(
         chunk = next(reader.chunks(FIRST_EVENTS))
         with at(file=str(source)):
             visible = adapted(chunk, sample.rename, sample.defaults)
-            weight = plan_normalisation(normalisation, workflow, sample, reader, visible)
+            weight = planner.add_file(reader, visible)
         names.update(chunk.names)
         entries.append(reader.entries)
         versions.append((reader.identity(), reader.version()))
@@ -197,20 +230,31 @@ def _survey_sample(
             found.ids.append(usual_ids(visible.names))
             found.branches.append(plan.input_branches(chunk))
             _try_names(workflow, EventScope(visible, workflow), found)
-        first.append(_outline(plan.rows(chunk)))
+        rows = plan.rows(chunk)
+        if len(chunk):
+            planner.add_weights(_weights(workflow, weight, visible), rows.per_event["weight"])
+        first.append(_outline(rows))
+        sizes.append(_size(rows, reader.entries))
+        found.generated_bytes[name] = reader.bytes_to_cache()
         progress.advance(1)
     if len(weights) > 1:
         raise WorkflowError("only some of these files have a generator weight; set 'weight'")
     if weights:
         _check_renames(name, sample.rename, names)
     total = None if None in entries else sum(filter(None, entries))
-    return SampleSurvey(name, sources, plan, normalisation, total, first, versions)
+    return SampleSurvey(name, sources, plan, planner.finish(), total, first, versions, sizes=sizes)
+
+
+def _weights(workflow: Workflow, weight: str | None, chunk: Chunk) -> Array:
+    with EventScope(chunk, workflow, raw=True) as scope, np.errstate(all="ignore"):
+        return scope.numbers(weight or "1").floats()
 
 
 def _outline(rows: Rows) -> Rows:
     """Without the events, which for thousands of files would fill the memory."""
     packed, entry = replace(rows.packed, inputs={}), rows.entry[:0].copy()
-    return Rows(rows.events, entry, rows.cutflow, packed=packed, target_names=rows.target_names)
+    outline = Rows(rows.events, entry, rows.cutflow, packed=packed, target_names=rows.target_names)
+    return replace(outline, generator_sum=rows.generator_sum)
 
 
 def _check_renames(sample: str, rename: dict[str, str], names: set[str]) -> None:

@@ -14,7 +14,9 @@ from urllib.parse import urlsplit
 import fsspec
 
 from hepnn.core.chunk import Chunk
+from hepnn.core.columns import Array
 from hepnn.core.errors import HepnnError, InputError, suggestion
+from hepnn.readers.weights import GeneratorRun
 from hepnn.workflow.generators import Generator
 
 CHUNK_ENTRIES = 100_000
@@ -77,9 +79,17 @@ class Reader(ABC):
     def chunks(self, stop: int | None = None) -> Iterator[Chunk]:
         """The first `stop` events, or all, in order. No events make one empty chunk."""
 
-    def cross_section(self) -> float:
-        """The generator's cross section in pb, once all chunks are read."""
-        raise InputError("the file gives no cross section; set one", file=str(self.source))
+    def generator_run(self) -> GeneratorRun | None:
+        """A generator's sums of weights and cross section, once all chunks are read."""
+        return None
+
+    def hard_events(self) -> tuple[str, Array] | None:
+        """For events from an LHE file: a digest of its events, and each entry's place in it."""
+        return None
+
+    def bytes_to_cache(self) -> float:
+        """About how much the reader itself has yet to store, to give all of its events."""
+        return 0
 
     def bookkeeping(self, name: str | None) -> tuple[float, str] | None:
         """The stored sum of weights of that name, or else the usual one, and where it was."""

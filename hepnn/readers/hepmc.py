@@ -1,16 +1,18 @@
 """HepMC 2 and 3 text files, through pyhepmc."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import IO, Any
 
 import numpy as np
 from hepunits import GeV, MeV
 
 from hepnn.core.columns import Array
-from hepnn.core.errors import import_extra
+from hepnn.core.errors import InputError, import_extra
 from hepnn.features.kinematics import CARTESIAN, invariant_mass
 from hepnn.readers.record import PARTICLE
 from hepnn.readers.streams import GeneratorFile
+from hepnn.readers.weights import Estimate, GeneratorRun, nominal_position
 
 
 class HepMCReader(GeneratorFile):
@@ -18,27 +20,58 @@ class HepMCReader(GeneratorFile):
     event_marker = b"\nE "
     closing = b"END_EVENT_LISTING"
     block_events = 500
-    latest_cross_section = 0.0
+    latest: Any = None
+    """The last event with a cross section. That is a running estimate, so the last is the best."""
+    trials_position: int | None = None
 
     def events(self, stream: IO[bytes]) -> Iterator[dict[str, Any]]:
         pyhepmc = import_extra("pyhepmc", "Reading HepMC", "generators")
         with pyhepmc.open(stream) as file:
-            for event in file:
+            nominal: int | None = 0
+            for number, event in enumerate(file):
                 data = pyhepmc.GenEventData()
                 event.write_data(data)
-                if event.cross_section is not None:  # a running estimate: the last is the best
-                    self.latest_cross_section = event.cross_section.xsec()
+                if event.cross_section is not None:
+                    self.latest = event
+                names = tuple(event.run_info.weight_names) if event.run_info else ()
+                if number == 0:
+                    self.run.names, nominal = names, nominal_position(names)
+                    trials = (i for i, name in enumerate(names) if name.endswith("NTrials"))
+                    self.trials_position = next(trials, None)
+                elif names != self.run.names:
+                    raise InputError(f"the weights' names change at event {number + 1:,}")
                 unit = MeV / GeV if data.momentum_unit == pyhepmc.Units.MEV else 1
                 weights = [float(weight) for weight in data.weights]
                 yield {
                     "particles": _particles(data, unit).tobytes(),
-                    "weight": weights[0] if weights else 1.0,
+                    **({} if nominal is None else {"weight": weights[nominal] if weights else 1.0}),
                     "weights": weights,
+                    "trials": 1 if self.trials_position is None else weights[self.trials_position],
                     "event": data.event_number,
                 }
 
-    def cross_section(self) -> float:
-        return self.latest_cross_section or super().cross_section()
+    def generator_run(self) -> GeneratorRun:
+        run, stated = self.run, Estimate(0)
+        if self.latest is not None:
+            given = self.latest.cross_section
+            values = [given.xsec(i) for i in range(max(len(self.latest.weights), 1))]
+            # A file with one cross section has it first, and after it copies or zeros.
+            each = any(value > 0 and value != values[0] for value in values[1:])
+            position = (nominal_position(run.names) or 0) if each else 0
+            stated = Estimate(values[position], given.xsec_err(position))
+            run = replace(run, stated=values if each else [])
+        mean = run.mean_weight
+        if self.trials_position is None or mean.value <= 0:
+            return replace(run, cross_section=None if stated.is_placeholder else stated)
+        if stated.is_placeholder:
+            return replace(run, cross_section=mean, from_weights=True, stated=[])
+        if stated.agrees(mean) or run.squares == run.events:  # weights of ±1 aren't in pb
+            return replace(run, cross_section=stated)
+        problem = (
+            f"the file's cross section is {stated.value:.5g} pb, but its weights and trials give "
+            f"{mean.value:.5g} ± {mean.error:.2g} pb"
+        )
+        return replace(run, problem=problem)
 
 
 def _particles(data: Any, unit: float) -> Array:

@@ -1,7 +1,8 @@
 """Generates one block of Pythia events into a ROOT file. Run as a process by the reader."""
 
+import json
 import sys
-import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,14 +19,16 @@ from hepnn.features.genealogy import first_ancestor, first_copies, flat_links
 from hepnn.features.jets import cluster
 from hepnn.features.kinematics import CARTESIAN, cartesian, delta_r, derive
 from hepnn.features.particles import Particles
+from hepnn.readers.lhe_text import ENTRY_ATTRIBUTE
 from hepnn.readers.record import collection
-from hepnn.workflow.generators import GeneratedJets, Pythia
+from hepnn.workflow.generators import LHE_FILE, GeneratedJets, Pythia
 
 BATCH = 250
 PB_PER_MB = 1e9
 # Neutrinos, the graviton, dark matter, and the lightest neutralino, sneutrinos and gravitino
 INVISIBLE = (12, 14, 16, 18, 39, 51, 52, 53, 1000012, 1000014, 1000016, 1000022, 1000039, 5000039)
 HARD_INTERMEDIATE, HARD_OUTGOING = 22, 23
+LHE_PROCESS = 9999
 
 
 def _started(settings: Pythia, seed: int) -> Any:
@@ -35,12 +38,12 @@ def _started(settings: Pythia, seed: int) -> Any:
             raise WorkflowError(f"it doesn't know the setting '{line}'")
     for line in ("Random:setSeed = on", f"Random:seed = {seed}", "Print:quiet = on"):
         pythia.readString(line)
-    with tempfile.TemporaryDirectory() as folder:
-        if settings.slha:
-            (spectrum := Path(folder, "spectrum.slha")).write_text(settings.slha, encoding="utf-8")
-            pythia.readString(f"SLHA:file = {spectrum}")
-        if not pythia.init():
-            raise WorkflowError("it can't start with these settings; is a process switched on?")
+    pythia.readString("Beams:nSkipLHEFatInit = 0")  # the block's file starts where it should
+    if settings.slha:
+        Path("spectrum.slha").write_text(settings.slha, encoding="utf-8")
+        pythia.readString("SLHA:file = spectrum.slha")
+    if not pythia.init():
+        raise WorkflowError("it can't start with these settings; is a process switched on?")
     return pythia
 
 
@@ -154,27 +157,70 @@ def _branches(batch: Any, settings: Pythia, random: np.random.Generator) -> dict
     record = settings.record or ("hard" if settings.jets else "full")
     keep = {"hard": hard, "final": hard | final, "full": np.ones_like(hard)}[record]
     branches = {"particles": _pruned(events, fields, keep), "weight": batch.info.weights[:, 0]}
+    if len(batch.info.weights[0]) > 1:
+        branches["weights"] = batch.info.weights
     return branches | (_jets(events, fields, seen, settings.jets) if settings.jets else {})
 
 
+Batch = tuple[Any, Array, list[str]]
+"""Pythia's events, their numbers, and the names of their weights."""
+
+
+def _generated(pythia: Any, start: int, size: int) -> Iterator[Batch]:
+    done = 0
+    while done < size and len(batch := pythia.nextBatch(min(BATCH, size - done))):
+        yield batch, start + done + np.arange(len(batch)), pythia.infoPython().weightNameVector()
+        done += len(batch)
+    if done < size:
+        raise WorkflowError("it makes no events with these settings")
+
+
+def _showered(pythia: Any, size: int) -> Iterator[Batch]:
+    """One event at a time, since only then does Pythia tell which hard events it passed over."""
+    events, entries, names = [], [], []
+    for _ in range(size):
+        event, info = pythia.nextBatch(1), pythia.infoPython()
+        if len(event):
+            if info.code() != LHE_PROCESS:
+                raise WorkflowError("its own processes can't be mixed with an LHE file's events")
+            events.append(event)
+            entries.append(int(info.getEventAttribute(ENTRY_ATTRIBUTE, True)))
+            names = info.weightNameVector()
+        elif info.atEndOfFile():
+            break
+        if len(events) == BATCH:
+            yield ak.concatenate(events), np.array(entries), names
+            events, entries = [], []
+    if events:
+        yield ak.concatenate(events), np.array(entries), names
+
+
 def generate_block(settings: Pythia, start: int, size: int, path: Path) -> None:
+    """Runs in a scratch folder, where an LHE file holds only this block's hard events."""
     random = np.random.default_rng([settings.seed or 0, start])
     pythia = _started(settings, int(random.integers(1, 900_000_000)))
-    parts: list[Any] = []
-    while (done := sum(map(len, parts))) < size:
-        if not len(batch := pythia.nextBatch(min(BATCH, size - done))):
-            raise WorkflowError("it makes no events with these settings")
-        parts.append(ak.zip(_branches(batch, settings, random), depth_limit=1))
+    showers = settings.value(LHE_FILE) is not None
+    parts = []
+    names: list[str] = []
+    for batch in _showered(pythia, size) if showers else _generated(pythia, start, size):
+        records, numbers, names = batch
+        parts.append(
+            ak.zip(_branches(records, settings, random) | {"event": numbers}, depth_limit=1)
+        )
+    if not parts:
+        raise WorkflowError(f"it passes none of the hard events {start:,} to {start + size:,}")
     events = ak.concatenate(parts)
-    branches = {name: events[name] for name in events.fields} | {
-        "event": ak.Array(np.arange(start, start + size))
+    branches = {name: events[name] for name in events.fields}
+    summary = {
+        "cross_section": pythia.infoPython().sigmaGen() * PB_PER_MB,
+        "sum_of_weights": float(ak.sum(events.weight)),
+        "weight_names": names if "weights" in branches else [],
     }
     with staged(path) as partial, uproot.recreate(partial, compression=uproot.ZSTD(1)) as file:
         file.mktree(
             "Events", {name: array.type.content for name, array in branches.items()}
         ).extend(branches)
-        sigma = np.array([pythia.infoPython().sigmaGen() * PB_PER_MB])
-        file.mktree("Runs", {"cross_section": "f8"}).extend({"cross_section": sigma})
+        file["summary"] = json.dumps(summary)
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ from hepnn.core.errors import InputError
 from hepnn.readers.arrays import chunk_of
 from hepnn.readers.base import Reader, Source, reading
 from hepnn.readers.record import generator_branches
+from hepnn.readers.weights import GeneratorRun, with_named_weights
 
 
 def _located(path: str) -> tuple[Any, str]:
@@ -47,6 +48,7 @@ class GeneratorFile(Reader):
 
     def __init__(self, source: Source) -> None:
         super().__init__(source)
+        self.run = GeneratorRun()
         with reading(source, f"the file as {self.format}"):
             system, name = _located(source.path)
             self.entries, tail = _census(source.path, system.ukey(name), self.event_marker)
@@ -58,7 +60,11 @@ class GeneratorFile(Reader):
 
     @abstractmethod
     def events(self, stream: IO[bytes]) -> Iterator[dict[str, Any]]:
-        """Each event's numbers, and its `particles` as the bytes of `record.PARTICLE`."""
+        """Each event's numbers, and its `particles` as the bytes of `record.PARTICLE`.
+
+        `trials` counts the generator's attempts, and doesn't become a branch. The weights' names
+        go to `self.run`.
+        """
 
     def chunks(self, stop: int | None = None) -> Iterator[Chunk]:
         total = self.entries or 0
@@ -67,12 +73,15 @@ class GeneratorFile(Reader):
             reading(self.source, f"the file as {self.format}"),
             open_bytes(self.source.path) as stream,
         ):
-            events = self.events(stream)
+            self.run, events = GeneratorRun(), self.events(stream)
             for start in range(0, max(end, 1), self.block_events):
                 size = min(self.block_events, end - start)
                 if len(block := self.parse(events, size)) < size:
                     raise InputError(f"event {start + len(block) + 1:,} of {total:,} is damaged")
-                yield chunk_of(self.source, start, generator_branches(block))
+                trials = sum(event.pop("trials") for event in block)
+                chunk = chunk_of(self.source, start, generator_branches(block))
+                self.run.add(chunk, trials)
+                yield with_named_weights(chunk, self.run.names)
 
     def parse(self, events: Iterator[dict[str, Any]], count: int) -> list[dict[str, Any]]:
         return list(islice(events, count))

@@ -1,6 +1,8 @@
 """The schema of generated samples."""
 
 import re
+from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -14,6 +16,12 @@ from pydantic import (
 
 from hepnn.workflow.particles import Clustering
 from hepnn.workflow.section import Name, Section, Texts, one_or_more, refusal
+
+LHE_FILE = "beams:lhef"
+_SKIP = "beams:nskiplhefatinit"
+_NAMES_FILE = re.compile(rf"{LHE_FILE}|slha:file|heavyion[ab]:externalnucleusfile")
+_MAY_NAME_FILE = re.compile(r"pdf:\w*setb?")  # a number, a grid of Pythia's own, or the user's
+_UNTRACKED = re.compile(r"alpgen:file|beams:(lhefheader|newlhefsameinit)|.*initfile")
 
 
 class Generated(Section):
@@ -104,7 +112,8 @@ class Pythia(Generated):
 
     type: Literal["pythia"]
     settings: Texts
-    """Pythia's own lines, such as `Top:gg2ttbar = on`, or a map of them."""
+    """Pythia's own lines, such as `Top:gg2ttbar = on`, or a map of them. Files, such as that of
+    `Beams:LHEF`, are relative to the workflow file."""
     slha: str | None = None
     """A spectrum and decay table in the SLHA format, as text."""
     jets: GeneratedJets | None = None
@@ -137,7 +146,46 @@ class Pythia(Generated):
             if re.search(r"plugin|lhapdf|^\s*random:", line, re.IGNORECASE):
                 message = "plugins, LHAPDF and Random settings are refused; use 'seed' for the last"
                 raise refusal(message, "settings", position)
+            if _UNTRACKED.fullmatch(_split(line)[0]):
+                message = (
+                    "Pythia runs in blocks, which can't share this file. Give hard events as one "
+                    "whole LHE file, in Beams:LHEF"
+                )
+                raise refusal(message, "settings", position)
+        if (self.value(LHE_FILE) is not None) != (self.value("beams:frametype") == "4"):
+            raise refusal("Beams:LHEF and 'Beams:frameType = 4' need each other", "settings")
+        if not (self.value(_SKIP) or "0").isdigit():
+            raise refusal("Beams:nSkipLHEFatInit is a number of events", "settings")
         return self
+
+    def value(self, name: str) -> str | None:
+        """What the last line with this lower-case name sets."""
+        return dict(map(_split, self.settings)).get(name)
+
+    @property
+    def skipped_events(self) -> int:
+        return int(self.value(_SKIP) or 0) if self.value(LHE_FILE) else 0
+
+    def with_files(self, change: Callable[[str, str], str], folder: Path = Path()) -> Self:
+        """A copy in which each file that a setting names is `change(name, folder / file)`."""
+        lines = []
+        for line in self.settings:
+            name, value = _split(line)
+            grid = re.sub(r"(?i)^lhagrid1:", "", value)
+            path = folder / Path(grid).expanduser()
+            is_grid = _MAY_NAME_FILE.fullmatch(name) and not grid.isdigit() and path.is_file()
+            if is_grid or (_NAMES_FILE.fullmatch(name) and value != "void"):
+                key = re.split(r"[ =]", line.strip())[0]
+                lines.append(f"{key} = {value.removesuffix(grid)}{change(name, str(path))}")
+            else:
+                lines.append(line)
+        return self.model_copy(update={"settings": lines})
+
+
+def _split(line: str) -> tuple[str, str]:
+    """A setting's name, as Pythia matches it, and its value without a comment."""
+    name, value = re.split(r" *[= ] *", line.strip() + " ", maxsplit=1)
+    return re.sub(":+", ":", name.lower()), re.sub(r"\s[!#].*", "", value).strip()
 
 
 Generator = Annotated[Decays | Vectors | Pythia | Neutrinos | Muons, Field(discriminator="type")]

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 from ruamel.yaml import YAML
 
 from hepnn.core.errors import KeyPath, WorkflowError, suggestion
+from hepnn.workflow.generators import Pythia
 from hepnn.workflow.scan import SETTINGS, Changes
 from hepnn.workflow.schema import Workflow, locate
 from hepnn.workflow.yaml_text import MAX_BYTES, parse_yaml
@@ -77,6 +78,8 @@ def _built(
     workflow._file, workflow._lines, folder = file, lines, Path(file).parent
     for sample in workflow.samples.values():
         sample.files = [_anchored(pattern, folder) for pattern in sample.files]
+        if isinstance(sample.generate, Pythia):
+            sample.generate = sample.generate.with_files(lambda _, path: path, folder.absolute())
     for variation in workflow.variations.values():
         for patterns in variation.files.values():
             patterns[:] = [_anchored(pattern, folder) for pattern in patterns]

@@ -35,12 +35,12 @@ class Sample(Section):
     label: str | None = None
     """The sample's class. Default: its name."""
     weight: Formula | None = None
-    """The generator weight, whose sum normalises the sample. Default: the generator file's own;
-    `genWeight` if Σw comes from `Runs/genEventSumw`; else 1."""
+    """The generator weight, whose sum normalises the sample. Default: a generator file's nominal
+    weight, or a usual branch such as `genWeight` or `mcWeight`; else 1. `1` means unweighted."""
     scale_factors: Formula | None = None
     """Corrections to the weight. They are never part of Σw."""
     cross_section: PositiveFloat | None = None
-    """In pb. Needs `luminosity`. Default: the generator file's own, if `luminosity` is set."""
+    """In pb. Needs `luminosity`. Default: the generator file's own."""
     sum_of_weights: Annotated[PositiveFloat | str, Field(union_mode="left_to_right")] | None = None
     """Σw before any cut: a number, `Tree/branch`, `histogram[bin]` (ROOT's bin number, or a bin
     label), or `events` for the sum over the entries. Default: `Runs/genEventSumw`."""
