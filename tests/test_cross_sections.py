@@ -9,12 +9,13 @@ import awkward as ak
 import numpy as np
 import pytest
 import uproot
-from events import blob, write
+from events import blob, ntuple, write
 
 import hepnn
 from hepnn.datasets.disk_space import require_space_to_generate
 from hepnn.datasets.reading import read_dataset
 from hepnn.datasets.survey import survey
+from hepnn.jobs.export_features import export_features
 from hepnn.readers.formats import open_reader
 from hepnn.readers.sources import sample_sources
 from hepnn.workflow.loading import load_workflow
@@ -251,6 +252,8 @@ def test_an_unsettled_cross_section_is_asked_for(keys):
 def test_files_of_one_process_share_it_by_their_events():
     files = [lhe("a.lhe", [0.5] * 20), lhe("b.lhe", [0.125] * 80), lhe("c.lhe", [10] * 100)]
     assert picobarns(files) == pytest.approx(np.full(200, 0.05))
+    export_features({"luminosity": 0.001, "samples": {"s": files}, "inputs": ["scale"]}, "out")
+    assert [ntuple(f"out/s/{name}.root").weight[0] for name in "abc"] == pytest.approx([0.05] * 3)
 
 
 def test_files_of_two_processes_are_refused():

@@ -314,7 +314,7 @@ def test_a_file_is_read_once_for_all_its_variations(monkeypatch):
     opened, reads, opening, reading = Counter(), Counter(), RootReader.__init__, RootReader._read
 
     def counted_opening(self, source):
-        opened[source.path] += "ntuples" in source.path
+        opened[source.path] += 1
         opening(self, source)
 
     def counted_reading(self, start, stop, objects, name):
@@ -324,7 +324,8 @@ def test_a_file_is_read_once_for_all_its_variations(monkeypatch):
     monkeypatch.setattr(RootReader, "__init__", counted_opening)
     monkeypatch.setattr(RootReader, "_read", counted_reading)
     templates(run.path)
-    assert max(opened.values()) == max(reads.values()) == 1
+    assert max(reads.values()) == 1
+    assert max(opened.values()) == 3  # to try the nominal, to try the variations, and to fill
 
 
 @pytest.mark.parametrize("chunk", [100_000, 250])

@@ -7,10 +7,11 @@ import os
 import shlex
 import signal
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -27,7 +28,7 @@ from hepnn.cli.options import (
     WorkflowFile,
     changes,
 )
-from hepnn.core.errors import HepnnError
+from hepnn.core.errors import HepnnError, InputWarning
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -47,6 +48,22 @@ def _importing() -> Iterator[None]:
         gc.freeze()
     finally:
         gc.enable()
+
+
+@contextmanager
+def _printing_input_warnings() -> Iterator[None]:
+    """As plain lines among the results, since stderr holds only errors."""
+    usual = warnings.showwarning
+
+    def show(message: Warning | str, category: type[Warning], *place: Any) -> None:
+        if category is InputWarning:
+            print(f"Warning: {message}")
+        else:
+            usual(message, category, *place)
+
+    with warnings.catch_warnings(action="always", category=InputWarning):
+        warnings.showwarning = show  # type: ignore[assignment]
+        yield
 
 
 def _print_version(wanted: bool) -> None:
@@ -185,7 +202,7 @@ def predict(
     with _importing():
         from hepnn.jobs.predict import predict
 
-    with display.progress() as progress:
+    with display.progress() as progress, _printing_input_warnings():
         written = predict(
             run,
             files,

@@ -112,8 +112,9 @@ def templates(filled: "Filled") -> None:
             for process, own in channel.processes.items()
         ]
         table(Table(f"Yields in {region}", ["Process", "Nominal", *variations], rows))
-    for warning in filled.warnings:
-        print(f"Note: {warning}")
+    for check in filled.checks:
+        if check.result != "passed":
+            print(f"{'Failed check' if check.result == 'failed' else 'Note'}: {check.text}")
     print(f"Wrote {filled.path / 'templates.root'} and {filled.path / 'workspace.json'}")
 
 
@@ -155,5 +156,5 @@ def contents(trees: "list[Contents]") -> None:
         print("\n  Branches:")
         width = min(max(map(len, names), default=0), 50)
         for name in names:
-            print(f"    {name:{width}}  {branch_type(tree.chunk, name)}")
+            print(f"    {name:{width}}  {branch_type(tree, name)}")
         print()

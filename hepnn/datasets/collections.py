@@ -30,7 +30,7 @@ _RARER = {
 # Inside a vector object, or a member called momentum, x is a momentum and not a position.
 _INSIDE_VECTOR = _COMPONENT | {"x": "px", "y": "py", "z": "pz", "t": "e", "rho": "pt"}
 _VECTOR_MEMBER = re.compile(
-    r"(?:(?i:p4|momentum|p)[._])?(?:fCoordinates\.|fP\.)?f([A-Z]\w*)|(?i:p4|momentum)[._](\w+)"
+    r"(?:(?i:p4|momentum|p)[._])?(?:(?:fCoordinates\.)+|fP\.)?f([A-Z]\w*)|(?i:p4|momentum)[._](\w+)"
 )
 _MOMENTA: tuple[tuple[str, ...], ...] = (
     ("px", "py", "pz"),
@@ -101,7 +101,7 @@ def _momentum(fields: Mapping[str, str], format1: bool) -> dict[str, str]:
 
 def list_collections(branches: Collection[str]) -> dict[str, Members]:
     """Every collection that `from` would find."""
-    ending = r"(?:Aux(?:Dyn)?\.|[_.])?(?:(?:p4|momentum|fCoordinates|fP)[._])?f?(?i:phi|px|x)"
+    ending = r"(?:Aux(?:Dyn)?\.|[_.])?(?:(?:p4|momentum|fCoordinates|fP)[._])*f?(?i:phi|px|x)"
     candidates = [re.fullmatch(rf"(.+?){ending}|(?i:phi|px)_?(\w+)", name) for name in branches]
     candidates += [re.fullmatch(r"(.+?)(?:AuxDyn\.|[_.])mpx()", name) for name in branches]
     names = dict.fromkeys(match[1] or match[2] for match in candidates if match)

@@ -38,7 +38,6 @@ class File:
     version: str | None
     folder: Path = Path()
     shards: list[Shard] = field(default_factory=list)
-    cross_section: float | None = None
     factor: float = 1.0
     """What normalises the stored weights."""
 

@@ -1,9 +1,10 @@
 """Runs the plans over all files, into the cache, and normalises the samples."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import lru_cache
-from itertools import combinations
+from itertools import combinations, filterfalse
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from hepnn.datasets import cache
 from hepnn.datasets.cross_sections import combine_runs
 from hepnn.datasets.dataset import Dataset, File
 from hepnn.datasets.plan import Plan
+from hepnn.datasets.rows import common_layout
 from hepnn.datasets.shards import Shard, write_shard
 from hepnn.datasets.survey import Survey
 from hepnn.readers.formats import open_reader
@@ -40,18 +42,34 @@ def read_dataset(
             lambda: stack.enter_context(scratch_folder(cache_folder() / "features"))
         )
 
-        def folder_of(plan: Plan, file: File) -> Path:
-            if file.version is not None:
-                return cache.entry_folder(plan, file.source, file.version)
-            return scratch() / str(len(files))
+        files = [
+            File(sample, source, *known)
+            for sample in (*survey.samples, *survey.varied)
+            for source, known in zip(sample.sources, sample.versions, strict=True)
+        ]
 
-        files: list[File] = []
-        for sample in (*survey.samples, *survey.varied):
-            for source, (identity, version) in zip(sample.sources, sample.versions, strict=True):
-                file = File(sample, source, identity, version)
-                file.folder = folder_of(sample.plan, file)
-                files.append(file)
-        runs = _fill(files, progress, workers)
+        def fill(wanted: Callable[[File], bool]) -> Runs:
+            for number, file in enumerate(files):
+                if wanted(file):
+                    plan, version = file.sample.plan, file.version
+                    file.folder = (
+                        cache.entry_folder(plan, file.source, version)
+                        if version is not None
+                        else scratch() / str(number)
+                    )
+            return _fill(list(filter(wanted, files)), progress, workers)
+
+        def trains(file: File) -> bool:
+            return workflow.samples[file.sample.name].use == "train" and not file.sample.variation
+
+        # The training samples come first, since they alone say how long a network's lists are.
+        runs = fill(trains)
+        layouts = [s.layout for file in filter(trains, files) for s in file.shards if s.events]
+        if layouts and layouts[0].groups and not workflow.format1:
+            layout = common_layout(layouts)
+            for file in filterfalse(trains, files):
+                file.sample.plan = replace(file.sample.plan, trained=layout)
+        runs |= fill(lambda file: not trains(file))
         nominal = [file for file in files if file.sample.variation is None]
         for sample in survey.samples:
             with at("samples", sample.name):

@@ -29,7 +29,7 @@ class Recurrence:
 
 @dataclass
 class _Repeats:
-    """Of one column in one sample. Pairs are [2, pairs] of rows with different keys."""
+    """Of one column in one sample. Pairs are [2, pairs] of rows; `equal` ones differ in key."""
 
     column: int
     sample: int
@@ -72,17 +72,18 @@ def _repeats(
 ) -> Iterator[_Repeats]:
     """Also fills `ranks`, with each row's place among the distinct values, from 0 to 1."""
     order = _ascending(x)
-    ascending, own_keys, owner = x[order], keys[order], sample[order[1:]]
+    ascending, own_keys, owners = x[order], keys[order], sample[order]
     step, apart = ascending[1:] != ascending[:-1], own_keys[1:] != own_keys[:-1]
     place = np.r_[0, np.cumsum(step)]
     ranks[:] = np.nan
     ranks[order] = place / (place[-1] + 1)
-    equal, nearest = np.flatnonzero(apart & ~step), np.flatnonzero(apart & step)
+    equal, nearest = np.flatnonzero(apart & ~step), np.flatnonzero(step)
     # One pair for each value, so that a single common value, such as 0, weighs nothing.
     equal = equal[np.diff(place[equal], prepend=-1) > 0]
     sizes = np.bincount(place)
-    for number in np.flatnonzero(np.bincount(owner[equal]) >= FEWEST_PAIRS):
-        same, near = equal[owner[equal] == number], nearest[owner[nearest] == number]
+    for number in np.flatnonzero(np.bincount(owners[equal + 1]) >= FEWEST_PAIRS):
+        own = owners == number
+        same, near = equal[own[equal + 1]], nearest[own[nearest] | own[nearest + 1]]
         if len(near) >= FEWEST_PAIRS and prescale[order[same]].sum() >= NOTABLE * len(near):
             same, near = (at[:: len(at) // MOST_PAIRS + 1] for at in (same, near))
             size = float(np.median(sizes[place[same]]))
@@ -103,9 +104,8 @@ def _evidence(
     near = (np.abs(ranks[:, nearest[0]] - ranks[:, nearest[1]]) <= reach).mean(1)
     unrelated = (tied.mean(1) > 2 * near + 0.05) & (tied.sum(1) >= FEWEST_PAIRS)
     unrelated[repeats.column] = False
-    if unrelated.any():
-        both = tied[np.argmax(tied.sum(1) * unrelated)]
-        equal, tied = equal[:, both], tied[:, both]
+    partner = int(np.argmax(tied.sum(1) * unrelated)) if unrelated.any() else repeats.column
+    equal, tied = equal[:, tied[partner]], tied[:, tied[partner]]
     absent = np.isnan(ranks[:, equal[0]]) & np.isnan(ranks[:, equal[1]])
     whole_rows = bool(unrelated.any() and (tied | absent).all(0).mean() > 0.8)
     shared = [int(k) for k in np.flatnonzero(unrelated)] + [repeats.column]
@@ -117,13 +117,26 @@ def _evidence(
         return shared, whole_rows
 
     differing, expected = (np.mean(truth[a] != truth[b]) for a, b in (equal, nearest))
+    opposite = differing > 0.95 and expected < 0.7
+    if differing < max(0.1 * expected, 0.02):
+        # These pairs are neighbours in the table, and a third row may have another truth.
+        differing = _mixed_share(equal[0], ranks[[repeats.column, partner]], truth)
     same_truth = differing < 0.1 * expected and expected * equal.shape[1] >= FEWEST_PAIRS
-    memorable = same_truth or (differing > 0.95 and expected < 0.7)
+    memorable = same_truth or opposite
     few = repeats.rows_per_value <= MOST_ROWS
     if memorable and unrelated.any() and (few or repeats.equal.shape[1] > MOST_PAIRS / 2):
         return shared, whole_rows
     telling = memorable or unrelated.sum() >= 3 or (whole_rows and differing < 0.02)
     return (shared, whole_rows) if few and telling and _continuous(own) else None
+
+
+def _mixed_share(rows: Array, columns: Array, truth: Array) -> float:
+    """The share of `rows` whose values in two columns also occur with another truth."""
+    marks = np.ascontiguousarray(columns.T).view(np.int64)[:, 0]
+    wanted, first = np.unique(marks[rows], return_index=True)
+    place = np.searchsorted(wanted, marks).clip(max=len(wanted) - 1)
+    other = (wanted[place] == marks) & (truth != truth[rows[first]][place])
+    return len(np.unique(place[other])) / len(wanted)
 
 
 def _continuous(x: Array) -> bool:

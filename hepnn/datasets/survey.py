@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from hepnn.core.chunk import Chunk
 from hepnn.core.columns import Array
 from hepnn.core.errors import HepnnError, InputError, WorkflowError, at, suggestion
+from hepnn.core.pieces import in_pieces
 from hepnn.core.progress import SILENT, Progress
 from hepnn.datasets import cache
 from hepnn.datasets.branches import adapted, stored_name
@@ -112,6 +114,7 @@ def survey(
                 for sample in samples
                 if workflow.samples[sample.name].use != "data" and variation.applies_to(sample.name)
             ]
+    _try_variations(variations)
     needed = dict(found.generated_bytes)
     for each in (*samples, *variations):
         needed[each.name] = needed.get(each.name, 0) + _uncached_bytes(each)
@@ -158,25 +161,35 @@ def _survey_variation(name: str, variation: Variation, nominal: SampleSurvey) ->
                 variation.files[nominal.name], sources[0].tree, sources[0].columns
             )
         sources = [replace(source, tree=variation.tree or source.tree) for source in sources]
-    versions, sizes = [], []
-    for source in sources:
-        reader = open_reader(source)
-        chunk = next(reader.chunks(FIRST_EVENTS))
-        sizes.append(0.0)
-        try:
-            sizes[-1] = _size(plan.rows(chunk), reader.entries)
-            visible = varied(adapted(chunk, plan.rename, plan.defaults), plan.replaced)
-            for branch in plan.replaced if len(chunk) else ():
-                visible[stored_name(visible, branch) or branch]
-        except HepnnError as error:
-            if len(chunk):
-                error.key, error.file = ("variations", name), str(source)
-                raise
-        versions.append((reader.identity(), reader.version()))
     entries = nominal.entries if variation.aligned else None
-    return SampleSurvey(
-        nominal.name, sources, plan, nominal.normalisation, entries, [], versions, name, sizes
-    )
+    return SampleSurvey(nominal.name, sources, plan, nominal.normalisation, entries, [], [], name)
+
+
+def _try_variations(variations: list[SampleSurvey]) -> None:
+    """Each file is opened once for all of them: opening takes longer with every varied branch."""
+    readers: dict[tuple[str, Source], list[SampleSurvey]] = {}
+    for sample in variations:
+        for source in sample.sources:
+            readers.setdefault((sample.name, source), []).append(sample)
+    versions, sizes = {}, {}
+    for (name, source), samples in readers.items():
+        with at("variations", str(samples[0].variation)):
+            reader = open_reader(source)
+            chunk = next(reader.chunks(FIRST_EVENTS))
+        versions[name, source] = reader.identity(), reader.version()
+        for sample in samples if len(chunk) else ():
+            plan = sample.plan
+            try:
+                sizes[id(sample), source] = _size(plan.rows(chunk), reader.entries)
+                visible = varied(adapted(chunk, plan.rename, plan.defaults), plan.replaced)
+                for branch in plan.replaced:
+                    visible[stored_name(visible, branch) or branch]
+            except HepnnError as error:
+                error.key, error.file = ("variations", str(sample.variation)), str(source)
+                raise
+    for sample in variations:
+        sample.versions = [versions[sample.name, source] for source in sample.sources]
+        sample.sizes = [sizes.get((id(sample), source), 0) for source in sample.sources]
 
 
 def _identity(
@@ -186,7 +199,7 @@ def _identity(
         return Identity(ids=tuple(given))
     if ids and all(found and found[-1] == ids[0][-1] for found in ids):
         return Identity(ids=tuple(quoted(n) for n in ids[0] if all(n in found for found in ids)))
-    return Identity(branches=tuple(sorted(set(branches), key=lambda b: (-len(b), b))))
+    return Identity.of_branches(branches)
 
 
 def _survey_sample(
@@ -209,7 +222,8 @@ def _survey_sample(
     )
     seen: dict[object, Source] = {}
     names: set[str] = set()
-    entries, first, versions, sizes, weights = [], [], [], [], set()
+    first: list[Rows] = []
+    entries, versions, sizes, weights = [], [], [], set()
     for position, source in enumerate(sources):
         reader = open_reader(source)
         source = sources[position] = replace(source, tree=reader.tree)
@@ -229,9 +243,11 @@ def _survey_sample(
                 _check_renames(name, sample.rename, names)
             found.ids.append(usual_ids(visible.names))
             found.branches.append(plan.input_branches(chunk))
-            _try_names(workflow, EventScope(visible, workflow), found)
+            in_pieces(partial(_try_names, workflow, found), visible)
         rows = plan.rows(chunk)
         if len(chunk):
+            if not any(earlier.events for earlier in first):
+                plan.check_units(chunk)
             planner.add_weights(_weights(workflow, weight, visible), rows.per_event["weight"])
         first.append(_outline(rows))
         sizes.append(_size(rows, reader.entries))
@@ -263,8 +279,9 @@ def _check_renames(sample: str, rename: dict[str, str], names: set[str]) -> None
         raise WorkflowError(message, key=("samples", sample, "rename", old))
 
 
-def _try_names(workflow: Workflow, scope: EventScope, found: _Findings) -> None:
+def _try_names(workflow: Workflow, found: _Findings, chunk: Chunk) -> None:
     """Find mistakes in names that nothing uses yet. One sample that has a name is enough."""
+    scope = EventScope(chunk, workflow)
     for name in (*workflow.particles, *(() if workflow.each else workflow.define)):
         if found.failures.get(name, True) is not None:
             try:

@@ -38,6 +38,7 @@ from hepnn.store.model import SampleRecord, SavedModel, load_model, output_count
 Value = TypeVar("Value")
 Scored = tuple[dict[str, Column], dict[str, str]]
 """A chunk's output columns, and a sentence for each input that is unlike the training's."""
+_HEPMC = ("weight", "weights", "event", "particles.mother1")
 LANE_ENTRIES = 300_000  # a few chunks for each thread, so that none is left alone with the last
 
 
@@ -181,6 +182,9 @@ class Predictor:
         rename = {old: new for old, new in self._rename.items() if new not in chunk.names}
         rename, defaults = (known.rename, known.defaults) if known else (rename, self._defaults)
         plan = replace(self._plan, rename=rename, defaults=defaults)
+        if plan.selection.format1 and all(name in chunk.names for name in _HEPMC):
+            # Format 1 took a HepMC file's first weight for the nominal one.
+            plan = replace(plan, replaced={"weight": "default(weights[0], 1)"})
         if not keep or not len(chunk):
             return plan
         with EventScope(adapted(chunk, rename, defaults), plan.selection, raw=True) as scope:

@@ -53,7 +53,7 @@ def export_features(
             return ntuple_objection(ntuple_origin(path), "features", sources[path])
 
         targets = protect(sources, found.paths(settings), overwrite, objection)
-        factors = [_factor(settings, found, sample, progress, workers) for sample in found.samples]
+        factors = [_factors(settings, found, sample, progress, workers) for sample in found.samples]
         totals = [sample.entries for sample in found.samples]
         progress.start("Reading events", None if None in totals else sum(filter(None, totals)))
 
@@ -71,13 +71,13 @@ def export_features(
         return written
 
 
-def _factor(
+def _factors(
     workflow: Workflow, found: Survey, sample: SampleSurvey, progress: Progress, workers: Workers
-) -> float:
-    """A sum over all entries takes a pass of its own, which reads only the weights."""
+) -> list[float]:
+    """One for each file. They take a pass of their own, which reads only the weights."""
     known = sample.normalisation
-    if not known.origin or (known.cross_section and known.sum_of_weights is not None):
-        return known.factor(workflow.luminosity, 0)
+    if not (known.origin or (known.generator_output and len(sample.sources) > 1)):
+        return [1.0] * len(sample.sources)
     plan = sample.plan
     selection = plan.selection.model_copy(
         update={"select": [], "inputs": [], "keep": [], "each": {}}
@@ -91,17 +91,17 @@ def _factor(
     )
     alone = replace(found, samples=[replace(sample, plan=weights)], varied=[])
     with read_dataset(workflow, alone, progress, workers) as dataset:
-        return dataset.files[0].factor
+        return [file.factor for file in dataset.files]
 
 
-def _tasks(found: Survey, factors: list[float], workers: Workers) -> Iterator[Task]:
+def _tasks(found: Survey, factors: list[list[float]], workers: Workers) -> Iterator[Task]:
     number = 0
-    for sample, factor in zip(found.samples, factors, strict=True):
+    for sample, own in zip(found.samples, factors, strict=True):
         plan = replace(sample.plan, named_columns=True, identity=None)
         filled = [
             source for source, rows in zip(sample.sources, sample.first, strict=True) if rows.events
         ]
-        for source in sample.sources:
+        for source, factor in zip(sample.sources, own, strict=True):
             # An empty file may have no branches, so it takes those of one that has events.
             borrowed = bool(filled) and source not in filled
             reader = open_reader(filled[0] if borrowed else source)

@@ -11,6 +11,7 @@ import numpy as np
 from hepnn.core.chunk import Chunk
 from hepnn.core.columns import Array, Column, Numbers
 from hepnn.core.errors import InputError, WorkflowError, at
+from hepnn.core.pieces import in_pieces
 from hepnn.core.progress import Progress
 from hepnn.datasets.branches import adapted
 from hepnn.datasets.grouping import run_starts
@@ -20,7 +21,7 @@ from hepnn.datasets.survey import SampleSurvey
 from hepnn.datasets.variations import varied
 from hepnn.inference.predictor import Predictor
 from hepnn.jobs.processes import Processes
-from hepnn.jobs.results.variation_checks import NO_ENTRIES, Entries, Shift, Shifts, moments
+from hepnn.jobs.results.checks.variations import NO_ENTRIES, Entries, Shift, Shifts, moments
 from hepnn.jobs.stored_ntuple import StoredNtuple
 from hepnn.plots.look import histogram
 from hepnn.readers.formats import open_reader
@@ -176,8 +177,13 @@ class Filling:
         joined = Chunk(
             chunk.source, chunk.start, chunk.stop, [*branches.names, *self.predictor.names], read
         )
-        with EventScope(joined, plan.selection) as scope:
-            regions = self._regions(scope, stored["selected"])
+
+        def evaluate(part: Chunk) -> dict[str, tuple[Array, Array]]:
+            selected = stored["selected"][part.start - chunk.start : part.stop - chunk.start]
+            with EventScope(part, plan.selection) as scope:
+                return self._regions(scope, selected)
+
+        parts = in_pieces(evaluate, joined)
         label, weight = rows.per_row["label"], stored["weight"][rows.entry]
         held_out = stored["fold"][rows.entry] >= 0
         for k in np.unique(label):
@@ -185,7 +191,8 @@ class Filling:
             if not sample.variation:
                 sums = np.array([weight[label == k].sum(), weight[members].sum()])
                 self.sums[process] = self.sums.get(process, 0) + sums
-            for name, (inside, values) in regions.items():
+            for name in self.regions:
+                inside, values = map(np.concatenate, zip(*(p[name] for p in parts), strict=True))
                 chosen = members & inside[rows.entry]
                 # Without the outer edges, so that the outer bins hold the overflow.
                 place = np.searchsorted(self.edges[name][1:-1], values[rows.entry[chosen]], "right")

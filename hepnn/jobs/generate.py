@@ -8,6 +8,7 @@ from hepnn.core.columns import Column
 from hepnn.core.errors import WorkflowError, at
 from hepnn.core.progress import SILENT, Progress
 from hepnn.core.publishing import protect
+from hepnn.datasets.disk_space import require_space_to_generate
 from hepnn.inference.outputs import branch_name
 from hepnn.jobs.ownership import ntuple_objection, ntuple_origin
 from hepnn.readers.base import Reader
@@ -35,18 +36,22 @@ def generate(
         paths, [], overwrite, lambda path: ntuple_objection(ntuple_origin(path), "generate")
     )
 
+    with settings.located():
+        readers = {name: open_reader(sample_sources(name, s)[0]) for name, s in samples.items()}
+        require_space_to_generate(readers, Path(output))
+
     def blocks(reader: Reader) -> Iterator[dict[str, Column]]:
         for chunk in reader.chunks():
             yield {branch_name(name): chunk[name] for name in chunk.names}
             progress.advance(len(chunk))
 
     written = {}
-    for (name, sample), target in zip(samples.items(), targets, strict=True):
+    for (name, reader), target in zip(readers.items(), targets, strict=True):
         with settings.located(), at("samples", name, "generate"):
-            (source,) = sample_sources(name, sample)
+            source = reader.source
             assert source.generator is not None
             progress.start(f"Generating {name}", source.generator.events)
             origin = Origin("generate", source.generator.model_dump_json())
-            events = blocks(open_reader(source))
+            events = blocks(reader)
             written[target.path] = write_ntuple(target, "Events", origin, events)
     return written

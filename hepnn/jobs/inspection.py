@@ -47,9 +47,9 @@ def inspect(path: str, tree: str | None = None) -> list[Contents]:
     return [Contents(r, c, list_collections(c.names)) for r, c in zip(readers, chunks, strict=True)]
 
 
-def branch_type(chunk: Chunk, name: str) -> str:
+def branch_type(contents: Contents, name: str) -> str:
     try:
-        return _type(chunk[name])
+        return _type(contents.reader.example(contents.chunk, name))
     except InputError:
         return "unreadable"
 
@@ -136,5 +136,5 @@ def _usable_numbers(contents: Contents, used: set[str]) -> list[str]:
         quoted(name)
         for name in names[:200]
         if not any(word in name.lower() for word in _NO_FEATURES)
-        and branch_type(chunk, name).rstrip("0123456789") in ("float", "int", "uint", "bool")
+        and branch_type(contents, name).rstrip("0123456789") in ("float", "int", "uint", "bool")
     ]

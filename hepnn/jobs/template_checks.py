@@ -55,7 +55,7 @@ def _blinding(processes: Processes) -> list[Check]:
         "Data is blinded, so the workspace observes the expected background. "
         "To unblind: --set report.blind=false"
     )
-    return [Check("Data is observed", "failed", text)]
+    return [Check("Data is observed", "skipped", text)]
 
 
 def _without_background(channels: dict[str, Channel], signals: set[str]) -> Iterator[str]:

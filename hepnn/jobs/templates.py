@@ -4,7 +4,6 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from hepnn.core.checks import Check, as_metrics
 from hepnn.core.errors import InputError, WorkflowError
@@ -59,11 +58,16 @@ def templates(
     if any(sample.get("in_memory") for sample in metrics["samples"].values()):
         raise InputError("this run's samples were arrays in memory, which can't be read again")
     workflow = load_workflow(folder / "workflow.yaml", overrides)
+    if predictor.description.selection.format1:
+        workflow = workflow.in_format1()
+        for name, stored in workflow.samples.items():  # with the default weight that it had
+            if stored.use != "data":
+                stored.weight = metrics["samples"][name]["weight"] or "1"
     settings = workflow.templates or Templates.model_validate({})
     with workflow.located():
         if workflow.each:
             raise WorkflowError("templates count events, and this run has a row for each particle")
-        processes = Processes(workflow, settings, _signal_classes(workflow, metrics))
+        processes = Processes(workflow, settings, _signal_classes(workflow))
         parameters = nuisances(list(workflow.variations), settings.nuisances)
         found = survey(workflow, progress, predictor.description.identity)
         for sample in found.samples:
@@ -86,9 +90,9 @@ def templates(
     return Filled(target, channels, checks)
 
 
-def _signal_classes(workflow: Workflow, metrics: dict[str, Any]) -> list[str]:
-    """A run without checks is from version 0.2, whose signal was the first class."""
-    return workflow.signals or ([] if "checks" in metrics else workflow.labels[:1])
+def _signal_classes(workflow: Workflow) -> list[str]:
+    """In a run of format 1 the signal was the first class."""
+    return workflow.signals or workflow.labels[: workflow.format1]
 
 
 def _fill(filling: Filling, found: Survey, progress: Progress) -> None:
@@ -98,6 +102,8 @@ def _fill(filling: Filling, found: Survey, progress: Progress) -> None:
     # The normalisation as the files give it now. Unless they changed, it comes from the cache.
     with read_dataset(workflow, replace(found, samples=simulated, varied=[]), progress) as dataset:
         factors = {file.sample.name: file.factor for file in dataset.files}
+    for sample in () if workflow.format1 else found.samples + found.varied:
+        sample.plan = replace(sample.plan, trained=filling.predictor.description.layout)
     progress.start("Filling histograms", None)
     for sample in simulated if workflow.report.blind else found.samples:
         variations = [varied for varied in found.varied if varied.name == sample.name]

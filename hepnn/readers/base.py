@@ -14,12 +14,13 @@ from urllib.parse import urlsplit
 import fsspec
 
 from hepnn.core.chunk import Chunk
-from hepnn.core.columns import Array
+from hepnn.core.columns import Array, Column
 from hepnn.core.errors import HepnnError, InputError, suggestion
 from hepnn.readers.weights import GeneratorRun
 from hepnn.workflow.generators import Generator
 
 CHUNK_ENTRIES = 100_000
+BRANCH_BYTES = 16e6  # of one branch in one chunk, which only long lists reach
 
 
 class SeveralTrees(InputError):
@@ -91,6 +92,10 @@ class Reader(ABC):
         """About how much the reader itself has yet to store, to give all of its events."""
         return 0
 
+    def example(self, chunk: Chunk, name: str) -> Column:
+        """A column of the branch's type, which may be empty."""
+        return chunk[name]
+
     def bookkeeping(self, name: str | None) -> tuple[float, str] | None:
         """The stored sum of weights of that name, or else the usual one, and where it was."""
         return None
@@ -132,6 +137,11 @@ def ranges(
         if edge - cuts[-1] >= size or edge == end:
             cuts.append(int(edge))
     return list(pairwise(cuts))
+
+
+def chunk_entries(entries: int, largest_branch: float) -> int:
+    """How many entries make a chunk, in a file whose largest branch has that many bytes."""
+    return max(min(int(BRANCH_BYTES * entries / max(largest_branch, 1)), CHUNK_ENTRIES), 1)
 
 
 def only_one(wanted: str | None, found: list[str], kind: str) -> str:

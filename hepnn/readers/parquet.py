@@ -9,8 +9,7 @@ from hepnn.core.chunk import Chunk
 from hepnn.core.columns import Column
 from hepnn.core.conversion import leaf_paths, to_column
 from hepnn.core.errors import import_extra
-from hepnn.readers import base
-from hepnn.readers.base import Reader, Source, reading
+from hepnn.readers.base import Reader, Source, chunk_entries, reading
 from hepnn.readers.streams import open_bytes
 
 
@@ -23,23 +22,36 @@ class ParquetReader(Reader):
         with reading(source, "the file as Parquet"), open_bytes(source.path) as stream:
             file = self.parquet.ParquetFile(stream)
             self.metadata, self.entries = file.metadata, file.metadata.num_rows
-            form = ak.from_arrow_schema(file.schema_arrow)
+            form = self.form = ak.from_arrow_schema(file.schema_arrow)
             self.leaves = {".".join(path): path for path in leaf_paths(form) if path}
             self.stored = {column.path for column in file.schema}
 
     def chunks(self, stop: int | None = None) -> Iterator[Chunk]:
         end = min(self.entries or 0, self.metadata.num_rows if stop is None else stop)
-        start, size, groups = 0, 0, []
+        start, size, groups, enough = 0, 0, [], 1
+        if end and stop is None:
+            first = self.metadata.row_group(0)
+            sizes = (first.column(k).total_uncompressed_size for k in range(first.num_columns))
+            enough = chunk_entries(max(first.num_rows, 1), max(sizes, default=0))
         for group in range(max(self.metadata.num_row_groups, 1)):
             if end:
                 groups.append(group)
                 size = min(size + self.metadata.row_group(group).num_rows, end - start)
-            if size >= base.CHUNK_ENTRIES or start + size == end:
+            if (stop is None and size >= enough) or start + size == end:
                 read = partial(self._read, groups, size)
                 yield Chunk(str(self.source), start, start + size, self.leaves, read)
                 start, size, groups = start + size, 0, []
                 if start == end:
                     return
+
+    def example(self, chunk: Chunk, name: str) -> Column:
+        """From the schema, since each read has to go through the metadata of all columns."""
+        top, *inner = self.leaves[name]
+        with reading(self.source, f"the column '{name}'"):
+            values = self.form.content(top).length_zero_array()
+            for field in inner:
+                values = values[field]
+            return to_column(values)
 
     def _read(self, groups: list[int], size: int, name: str) -> Column:
         path = self.leaves[name]

@@ -12,7 +12,7 @@ from hepnn.core.chunk import Chunk
 from hepnn.core.columns import Column, Numbers
 from hepnn.core.conversion import leaf_paths, to_column
 from hepnn.core.errors import InputError, suggestion
-from hepnn.readers.base import Reader, Source, only_one, ranges, reading
+from hepnn.readers.base import Reader, Source, chunk_entries, only_one, ranges, reading
 from hepnn.readers.local_file import LocalFile
 from hepnn.readers.rntuple import Fields
 
@@ -45,18 +45,25 @@ class RootReader(Reader):
             self.events = self.file[source.tree or self.tree]
             self.entries = int(self.events.num_entries)
             if isinstance(self.events, uproot.TTree):
-                self.leaves, self.edges = _branches(self.events), _clusters(self.events)
+                self.leaves = _branches(self.events)
+                branches = (branch for branch, _ in self.leaves.values())
+                largest = max(branches, key=lambda b: b.member("fTotBytes"), default=None)
+                # Reading starts where no basket has to be decompressed twice.
+                self.edges = [] if largest is None else list(largest.entry_offsets)
+                size = 0 if largest is None else largest.member("fTotBytes")
             else:
                 self.fields = Fields(self.events)
                 self.leaves = {name: (name, ()) for name in self.fields.names()}
                 self.edges = self.fields.edges
+                size = stored / max(len(self.leaves), 1) ** 0.5  # a guess at the largest field
+            self.chunk_entries = chunk_entries(self.entries, size)
 
     def version(self) -> str | None:
         remote = "://" in self.source.path
         return f"{self.file.file.uuid} {self.file.file.fEND}" if remote else super().version()
 
     def chunks(self, stop: int | None = None) -> Iterator[Chunk]:
-        for first, last in ranges(self.entries or 0, stop, self.edges):
+        for first, last in ranges(self.entries or 0, stop, self.edges, self.chunk_entries):
             yield self.chunk(first, last)
 
     def chunk(self, start: int, stop: int) -> Chunk:
@@ -130,9 +137,3 @@ def _members(branch: Any) -> list[tuple[str, ...]]:
     if is_vector and branch.interpretation.numpy_dtype == np.dtype(object):
         return leaf_paths(branch.interpretation.awkward_form(branch.file))
     return [()]
-
-
-def _clusters(tree: Any) -> list[int]:
-    """Entries at which reading can start without decompressing a basket twice."""
-    branch = next((b for b in tree.itervalues(recursive=True) if not b.branches), None)
-    return [] if branch is None else list(branch.entry_offsets)

@@ -65,7 +65,9 @@ def _classification(outcome: Outcome, metrics: Metrics) -> Figures:
     labels, test = outcome.labels, metrics["test"]
     caption = "On test events, with signed weights. The band is the background's statistical error."
     caption += " Each class is set against all others." * (len(labels) > 2)
-    yield "roc", caption, plots.roc({name: c.curve for name, c in outcome.contests.items()})
+    curves = {name: contest.curve for name, contest in outcome.contests.items()}
+    areas = {name: estimate(test.get("classes", {}).get(name, test), "auc") for name in curves}
+    yield "roc", caption, plots.roc(curves, areas)
     yield _yields(outcome)
     if "confusion" in test:
         cells = np.array([test["confusion"], test["confusion_error"]], float).transpose(1, 2, 0)

@@ -73,11 +73,7 @@ def lacking_yields(dataset: Dataset) -> str | None:
             continue
         truth, totals = sample.plan.truth, dataset.totals[number].sum(0)
         normalised.append(bool(workflow.luminosity and sample.normalisation.origin))
-        if (
-            not normalised[-1]
-            and getattr(sample.normalisation, "generator_weight", False)
-            and not truth.scale_factors
-        ):
+        if not normalised[-1] and sample.normalisation.generator_weight:
             return f"'{sample.name}' has only its generator's weights"
         given = [text for text in (truth.weight, truth.scale_factors) if text]
         # Signs and pile-up corrections are about 1 in size, and scale nothing.

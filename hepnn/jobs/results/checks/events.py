@@ -6,6 +6,7 @@ import numpy as np
 
 from hepnn.core.checks import Check, verdict
 from hepnn.datasets.folds import BY_ENTRY, mix
+from hepnn.datasets.normalisation import ALL_ENTRIES
 from hepnn.jobs.results.figures import Metrics
 from hepnn.jobs.results.outcome import Outcome
 from hepnn.jobs.results.search import BLINDED_SIGNAL, lacking_yields
@@ -27,6 +28,9 @@ def event_checks(outcome: Outcome, metrics: Metrics) -> Iterator[Check]:
         _uneven_weights(outcome),
         "No sample's weights cost nine tenths of its statistical power.",
     )
+    if any(sample["sum_of_weights"] for sample in samples.values()):
+        passed = "No sample's weights add up to more than its Σw."
+        yield from verdict("Sums of weights", _excess(outcome, samples), passed)
     if outcome.splits.folds.test and not dataset.has_test_sample:
         passed = "The held-out events have their share of the large weights."
         yield from verdict("Hold-out", _hold_out(outcome), passed)
@@ -65,6 +69,18 @@ def _uneven_weights(outcome: Outcome) -> Iterator[str]:
             yield (
                 f"The weights of {name} leave its {prescale.sum():,.0f} events the statistical "
                 f"power of {effective:,.0f}."
+            )
+
+
+def _excess(outcome: Outcome, samples: Metrics) -> Iterator[str]:
+    """A larger excess is refused. A skim that cut negative weights may explain this one."""
+    for name, sample in samples.items():
+        read = sum(f.generator_sum for f in outcome.dataset.files if f.sample.name == name)
+        stated = sample["sum_of_weights_from"] not in (None, ALL_ENTRIES)
+        if stated and read > 1.05 * (total := sample["sum_of_weights"] or np.inf):
+            yield (
+                f"The weights in the files of {name} sum to {read:.6g}, more than its Σw before "
+                f"any cut, {total:.6g}. Check 'weight' and 'sum_of_weights'."
             )
 
 
