@@ -13,6 +13,7 @@ SCRIPTS = (
     "against_keras",
     "scale",
     "methods",
+    "errors",
     "tabular",
     "higgs",
     "top_tagging",

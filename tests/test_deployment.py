@@ -158,7 +158,8 @@ def test_the_root_examples():
         for e in events[:20]
     )
     count, total, *folds = map(float, root_macro(body))
-    assert count == total == ak.sum(written.score > 0.5) > 0
+    assert count == ak.sum(written.score > 0.5) > 0
+    assert total == pytest.approx(ak.sum(written.weight[written.score > 0.5]))
     assert folds == written.fold[:20].tolist()
 
 

@@ -1,6 +1,5 @@
 """The unit is the event: its rows and its copies share a fold, and errors count it once."""
 
-import awkward as ak
 import numpy as np
 import pytest
 from events import QUICK, blob, jets, ntuple, write
@@ -277,10 +276,9 @@ def test_only_training_samples_shape_a_network(model):
     samples["data"] = {"files": write("data.root", crowded), "use": "data"}
     run = hepnn.train(workflow | {"samples": samples})
     assert run.predictor.description.layout == alone.predictor.description.layout
-    assert ak.all(
-        ntuple(run.path / "ntuples/signal/signal.root").score
-        == ntuple(alone.path / "ntuples/signal/signal.root").score
-    )
+    for name in ("fold0", "fold1", "fold2"):
+        path = f"model/{name}.safetensors"
+        assert (run.path / path).read_bytes() == (alone.path / path).read_bytes()
     np.testing.assert_allclose(
         ntuple(run.path / "ntuples/data/data.root").score,
         alone.predictor.predict(crowded)["score"],

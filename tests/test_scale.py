@@ -160,9 +160,8 @@ def test_streamed_figures_come_from_all_events(split):
         auc(np.arange(len(score)) < len(parts[0]), score, weight),
         streamed.metrics["test"],
     )
-    assert [test["auc"], test["auc_error"], test["events"]] == pytest.approx(
-        [*exact, len(score)], abs=2e-5
-    )
+    error = test["auc_error"] / np.sqrt(1 + test.get("fold_correlation", 0))
+    assert [test["auc"], error, test["events"]] == pytest.approx([*exact, len(score)], abs=2e-5)
     assert test["auc"] == pytest.approx(whole.metrics["test"]["auc"], abs=0.015)
 
 
@@ -191,7 +190,7 @@ def test_a_tally_merges_to_the_same_curve(seed, chunks):
     label, weight = random.integers(2, size=3000), random.normal(1, 1, 3000)
     score = (1 / (1 + np.exp(-4 * (label + random.normal(size=3000))))).astype(np.float32)
     for part in np.array_split(np.arange(3000), chunks):
-        tally.add(label[part], score[part], weight[part])
+        tally.add(label[part], score[part], weight[part], weight[part] ** 2)
     entries = tally.entries()
     assert roc_curve(
         entries.group, entries.value, entries.weight, entries.variance

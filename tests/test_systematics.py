@@ -349,10 +349,10 @@ def test_the_signal_is_never_guessed():
     samples = {name: write(f"{name}.root", blob(300, k, k)) for k, name in enumerate("abc")}
     samples["more"] = {"files": write("more.root", blob(seed=5)), "use": "predict", "label": "a"}
     run = hepnn.train({"samples": samples, "inputs": ["x", "y"], **QUICK})
-    metrics = {key: value for key, value in run.metrics.items() if key != "checks"}
-    (run.path / "metrics.json").write_text(json.dumps(metrics))
+    stored = (path := run.path / "model/model.json").read_text()
+    path.write_text(json.dumps(json.loads(stored) | {"format": 1}))
     assert scaled(templates(run.path, "old")) == ["a"]
-    (run.path / "metrics.json").write_text(json.dumps(metrics | {"checks": []}))
+    path.write_text(stored)
     with pytest.raises(hepnn.HepnnError, match=r"signal=CLASS.*templates\.signal"):
         templates(run.path)
     assert scaled(templates(run.path, "two", overrides=["signal=[b, c]"])) == ["b", "c"]

@@ -223,7 +223,7 @@ def test_a_diverging_run_recovers():
 def test_a_schedule_that_the_clock_cut_short_replays(monkeypatch):
     monkeypatch.setattr("hepnn.jobs.learning.fitting.affordable_steps", lambda *_: (600, 1e-3))
     run = hepnn.train(
-        squares(3000, model={"hidden": [8]}, train={"max_time": 1}, split={"folds": 2}), "timed"
+        squares(3000, model={"hidden": [8]}, train={"max_time": 0.002}, split={"folds": 2}), "timed"
     )
     assert [fold["history"]["steps"] for fold in run.metrics["folds"]] == [301, 301]
     again = hepnn.train(run.path / "workflow.yaml", "again")

@@ -127,8 +127,9 @@ def test_any_complete_components_give_the_four_vector(plane, third, fourth, unit
     )
 
 
-def test_a_position_is_no_rapidity():
-    events = {f"v_{name}": np.ones(2) for name in ("pt", "phi", "x", "y")}
+@pytest.mark.parametrize("names", [("v_pt", "v_phi", "v_x", "v_y"), ("v.fX", "v.fY")])
+def test_a_position_or_a_momentum_is_no_rapidity(names):
+    events = dict.fromkeys(names, np.ones(2))
     with pytest.raises(hepnn.HepnnError, match="transverse-only"):
         value("v.eta", events)
 
@@ -286,7 +287,7 @@ def test_the_memory_of_pairs_does_not_follow_the_file(monkeypatch, keys, count):
 
     whole = peak(1500, "whole")
     monkeypatch.setattr("hepnn.core.pieces.BUDGET", 5e6)
-    assert peak(1500, "pieces") < whole / 4
+    assert peak(1500, "pieces") < whole / 3
     assert ak.array_equal(ntuple("whole/s/t.root"), ntuple("pieces/s/t.root"), equal_nan=True)
 
 

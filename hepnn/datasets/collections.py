@@ -20,7 +20,7 @@ _SPELLINGS = {
 _COMPONENT = {spelling: name for name, known in _SPELLINGS.items() for spelling in known}
 # Less usual ones, which count only where those above leave a gap.
 _RARER = {
-    "pz": ("mpz", "plong", "pl"),
+    "pz": ("mpz",),
     "rapidity": ("rapidity", "rap", "y"),
     "theta": ("theta",),
     "costheta": ("costheta", "cos_theta"),
@@ -82,8 +82,8 @@ def _momentum(fields: Mapping[str, str], format1: bool) -> dict[str, str]:
         found.setdefault("pt", size)
     momenta = _MOMENTA
     if not format1 and not is_met:
-        if "x" in lower:
-            lower.pop("y", None)  # a position, not a rapidity
+        if lower.keys() & {"x", "fx"}:  # then y is a position or a momentum, not a rapidity
+            lower = {short: branch for short, branch in lower.items() if short not in ("y", "fy")}
         for name, spellings in _RARER.items():
             known = [
                 lower[s] for spelling in spellings for s in (spelling, f"f{spelling}") if s in lower

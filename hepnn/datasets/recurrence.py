@@ -14,6 +14,7 @@ from hepnn.core.columns import Array
 
 MOST_COLUMNS, MOST_PAIRS = 24, 1000
 FEWEST_VALUES, FEWEST_PAIRS = 30, 10
+SURPRISING = 20  # exceptions that chance would give, where there are next to none
 NOTABLE = 0.01  # of a sample's distinct values
 MOST_ROWS = 100  # of one event, typically; more are a category, such as a run's conditions
 
@@ -81,10 +82,12 @@ def _repeats(
     # One pair for each value, so that a single common value, such as 0, weighs nothing.
     equal = equal[np.diff(place[equal], prepend=-1) > 0]
     sizes = np.bincount(place)
-    for number in np.flatnonzero(np.bincount(owners[equal + 1]) >= FEWEST_PAIRS):
+    for number in np.flatnonzero(np.bincount(owners[np.r_[equal, equal + 1]]) >= FEWEST_PAIRS):
         own = owners == number
-        same, near = equal[own[equal + 1]], nearest[own[nearest] | own[nearest + 1]]
-        if len(near) >= FEWEST_PAIRS and prescale[order[same]].sum() >= NOTABLE * len(near):
+        same, near = (at[own[at] | own[at + 1]] for at in (equal, nearest))
+        if min(len(same), len(near)) >= FEWEST_PAIRS and prescale[
+            order[same]
+        ].sum() >= NOTABLE * len(near):
             same, near = (at[:: len(at) // MOST_PAIRS + 1] for at in (same, near))
             size = float(np.median(sizes[place[same]]))
             yield _Repeats(
@@ -117,11 +120,11 @@ def _evidence(
         return shared, whole_rows
 
     differing, expected = (np.mean(truth[a] != truth[b]) for a, b in (equal, nearest))
-    opposite = differing > 0.95 and expected < 0.7
+    opposite = differing > 0.95 and (1 - expected) * equal.shape[1] >= SURPRISING and expected < 0.7
     if differing < max(0.1 * expected, 0.02):
         # These pairs are neighbours in the table, and a third row may have another truth.
         differing = _mixed_share(equal[0], ranks[[repeats.column, partner]], truth)
-    same_truth = differing < 0.1 * expected and expected * equal.shape[1] >= FEWEST_PAIRS
+    same_truth = differing < 0.1 * expected and expected * equal.shape[1] >= SURPRISING
     memorable = same_truth or opposite
     few = repeats.rows_per_value <= MOST_ROWS
     if memorable and unrelated.any() and (few or repeats.equal.shape[1] > MOST_PAIRS / 2):

@@ -15,6 +15,7 @@ from hepnn.evaluation import (
     residual_summary,
     weighted_mean,
 )
+from hepnn.jobs.results.cross_validation import widen_errors
 from hepnn.jobs.results.outcome import Outcome
 from hepnn.jobs.results.search import best_cut_metrics
 
@@ -31,40 +32,8 @@ def held_out_figures(outcome: Outcome) -> Metrics:
         by_event, by_row = (_figures(outcome.of_table_alone(flag)) for flag in (True, False))
         metrics = _with_errors_scaled(metrics, by_event, by_row)
     if outcome.goal == "classify" and outcome.splits.folds.count > 1:
-        _widen_errors(metrics, _fold_correlation(outcome))
+        widen_errors(metrics, outcome)
     return metrics
-
-
-def _fold_correlation(outcome: Outcome) -> float:
-    """The share by which the AUC's variance exceeds that of independent test events.
-
-    Each fold trains the networks that score the others, so a fluctuation that two folds share
-    counts twice. That concerns the part of a score that was learned from fluctuations. With k
-    folds, two networks have k − 2 of their k − 1 training folds in common, so their correlation
-    limits that part from both sides: they agree on some of it, and differ by the rest.
-    """
-    count, table = outcome.splits.folds.count, outcome.table
-    rows = outcome.some(outcome.splits.test, 1000)
-    scores = [
-        outcome.predictor.scores_by(k, table.inputs, rows)[:, 0] for k in range(min(count, 4))
-    ]
-    ranks = np.array([np.searchsorted(np.sort(own), own) for own in scores], float)
-    if not np.ptp(ranks, axis=1).all():
-        return 0.0
-    alike = np.corrcoef(ranks)[np.triu_indices(len(ranks), 1)].mean()
-    # Two folds share no training events, and the limit from their difference alone is loose.
-    share = (count - 1) * min(1 - alike, alike / (count - 2)) if count > 2 else (1 - alike) / 2
-    return float(np.clip(share, 0, 1 if count > 2 else 0.5))
-
-
-def _widen_errors(metrics: Metrics, share: float) -> None:
-    """A single cut sees only part of the score's shape; in toys, half of the AUC's share."""
-    for each in (metrics, metrics["roc"], *metrics.get("classes", {}).values()):
-        each["auc_error"] *= np.sqrt(1 + share)
-    points = [own for point in metrics["working_points"] for own in (point, point["at_cut"])]
-    for each in points:
-        each["background_efficiency_error"] *= np.sqrt(1 + share / 2)
-        each["rejection_error"] *= np.sqrt(1 + share / 2)
 
 
 def _with_errors_scaled(value: Any, right: Any, wrong: Any, is_error: bool = False) -> Any:
