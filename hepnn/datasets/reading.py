@@ -48,7 +48,7 @@ def read_dataset(
             for source, known in zip(sample.sources, sample.versions, strict=True)
         ]
 
-        def fill(wanted: Callable[[File], bool]) -> Runs:
+        def fill(wanted: Callable[[File], bool], stage: str) -> Runs:
             for number, file in enumerate(files):
                 if wanted(file):
                     plan, version = file.sample.plan, file.version
@@ -57,19 +57,19 @@ def read_dataset(
                         if version is not None
                         else scratch() / str(number)
                     )
-            return _fill(list(filter(wanted, files)), progress, workers)
+            return _fill(list(filter(wanted, files)), stage, progress, workers)
 
         def trains(file: File) -> bool:
             return workflow.samples[file.sample.name].use == "train" and not file.sample.variation
 
         # The training samples come first, since they alone say how long a network's lists are.
-        runs = fill(trains)
+        runs = fill(trains, "Reading events")
         layouts = [s.layout for file in filter(trains, files) for s in file.shards if s.events]
         if layouts and layouts[0].groups and not workflow.format1:
             layout = common_layout(layouts)
             for file in filterfalse(trains, files):
                 file.sample.plan = replace(file.sample.plan, trained=layout)
-        runs |= fill(lambda file: not trains(file))
+        runs |= fill(lambda file: not trains(file), "Reading the events that don't train")
         nominal = [file for file in files if file.sample.variation is None]
         for sample in survey.samples:
             with at("samples", sample.name):
@@ -84,7 +84,7 @@ def _evaluate(task: Task) -> tuple[int, Shard]:
     return number, write_shard(plan.rows(received(shipment)), path)
 
 
-def _fill(files: list[File], progress: Progress, workers: Workers) -> Runs:
+def _fill(files: list[File], stage: str, progress: Progress, workers: Workers) -> Runs:
     missing, runs = [], {}
     for file in files:
         if known := cache.find_manifest(file.folder):
@@ -94,7 +94,7 @@ def _fill(files: list[File], progress: Progress, workers: Workers) -> Runs:
     if not missing:
         return runs
     totals = list({id(file.sample): file.sample.entries for file in missing}.values())
-    progress.start("Reading events", None if None in totals else sum(filter(None, totals)))
+    progress.start(stage, None if None in totals else sum(filter(None, totals)))
     expected: dict[int, int] = {}
 
     def tasks() -> Iterator[Task]:

@@ -23,7 +23,9 @@ def sculpting(outcome: Outcome) -> dict[str, Any]:
         rows, peak = (own[np.isfinite(x[own])] for own in (background, signal))
         if not (weight[rows].sum() > 0 and np.ptp(x[rows]) > 0):
             continue
-        edges = np.unique(_quantiles(x[rows], weight[rows], np.linspace(0, 1, BINS + 1)))
+        # The outer bins hold the tails.
+        edges = np.unique(_quantiles(x[rows], weight[rows], np.linspace(0.02, 0.98, BINS + 1)))
+        edges = edges if len(edges) > 1 else np.array([x[rows].min(), x[rows].max()])
         if len(edges) <= BINS:  # few values: the last gets a bin of its own
             edges = np.r_[edges, 2 * edges[-1] - edges[-2]]
         metrics[name] = {"edges": edges.tolist(), "cuts": []}

@@ -37,11 +37,11 @@ def headline(metrics: Metrics) -> list[tuple[str, str]]:
 
 
 def _has_yields(metrics: Metrics) -> bool:
-    """Format 1 stored a significance whatever the weights were."""
-    normalised = all(s["cross_section"] for s in metrics["samples"].values() if s["use"] == "train")
-    return bool(
-        "checks" in metrics or normalised or metrics["test"]["best_cut"].get("assumed_yields")
-    )
+    """A run of format 1 has a significance whatever its weights were."""
+    if "checks" in metrics or metrics["test"]["best_cut"].get("assumed_yields"):
+        return True
+    raw = (None, "weight", "genWeight")
+    return any(s["cross_section"] or s["weight"] not in raw for s in metrics["samples"].values())
 
 
 def merit_name(best_cut: Metrics) -> str:
