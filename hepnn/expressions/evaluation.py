@@ -11,7 +11,7 @@ import numpy as np
 
 from hepnn.core.columns import Column, Lists, Numbers, innermost, repeated
 from hepnn.core.errors import ExpressionError, suggestion
-from hepnn.expressions import indexing, operators, reductions
+from hepnn.expressions import flags, indexing, operators, reductions
 from hepnn.expressions.functions import FUNCTIONS, canonical, where
 from hepnn.expressions.parsing import parse
 from hepnn.expressions.particle_functions import attribute, method
@@ -19,7 +19,7 @@ from hepnn.features.combinatorics import merge
 from hepnn.features.particles import Particles
 
 _CONSTANTS = {"pi": np.pi, "true": True, "false": False, "kTRUE": True, "kFALSE": False}
-_OVER_INSTANCES = ("Sum$", "Length$", "Max$", "Min$")
+_OVER_INSTANCES = ("Sum$", "Length$", "Max$", "Min$", "MaxIf$", "MinIf$")
 _signature = cache(inspect.signature)
 
 
@@ -88,8 +88,12 @@ def _evaluate(node: ast.expr, scope: Scope) -> Column:
             path = _dotted(node)
             stored = scope.branch(path) if path else None
             return attribute(value(owner), name) if stored is None else stored
+        case ast.BinOp(left=left, op=ast.BitAnd(), right=right) if not scope.format1:
+            return flags.both(left, right, value)
+        case ast.BinOp(left=left, op=ast.Pow(), right=right) if not scope.format1:
+            return flags.power(value(left), value(right))
         case ast.BinOp(left=left, op=op, right=right):
-            return operators.binary(op, value(left), value(right))
+            return operators.binary(op, value(left), value(right), scope.format1)
         case ast.BoolOp(op=connective, values=terms):
             return reduce(
                 partial(operators.logic, isinstance(connective, ast.And)), map(value, terms)
@@ -100,10 +104,12 @@ def _evaluate(node: ast.expr, scope: Scope) -> Column:
         ):
             return operators.logical_not(value(operand))
         case ast.UnaryOp(op=ast.Invert(), operand=operand):
-            return operators.invert(value(operand))
+            if scope.format1:
+                return operators.invert(value(operand), format1=True)
+            return flags.complement(operand, value(operand))
         case ast.UnaryOp(op=sign, operand=operand):
             factor = Numbers(-1 if isinstance(sign, ast.USub) else 1)
-            return operators.binary(ast.Mult(), factor, value(operand))
+            return operators.binary(ast.Mult(), factor, value(operand), scope.format1)
         case ast.Compare():
             return _comparison(node, scope)
         case ast.IfExp(test=test, body=body, orelse=otherwise):
@@ -112,15 +118,18 @@ def _evaluate(node: ast.expr, scope: Scope) -> Column:
             limits = (None if limit is None else value(limit) for limit in (start, stop))
             return indexing.sliced(value(owner), *limits)
         case ast.Subscript(value=owner, slice=index):
-            lists, position = value(owner), value(index)
-            if not scope.format1:
-                indexing.refuse_flags(lists, position)
-            return indexing.select(lists, position)
+            return _select(value(owner), index, value(index), scope)
         case ast.List(elts=items) if items:
             return merge([repeated(value(item), len(scope)) for item in items])
         case ast.Call():
             return _call(node, scope)
     raise ExpressionError(f"'{ast.unparse(node)}' isn't part of the language")
+
+
+def _select(lists: Column, node: ast.expr, index: Column, scope: Scope) -> Column:
+    if isinstance(lists, Lists) and not scope.format1:
+        flags.check_index(node, index)
+    return indexing.select(lists, index)
 
 
 def _dotted(node: ast.expr) -> str | None:
@@ -158,7 +167,7 @@ def _call(node: ast.Call, scope: Scope) -> Column:
         if name.lower() == "boost":
             raise ExpressionError("write boost(p, frame), which gives p in the frame's rest frame")
         if name == "at" and len(arguments) == 1:
-            return indexing.select(owner, arguments[0])
+            return _select(owner, node.args[0], arguments[0], scope)
         arguments.insert(0, owner)
     else:
         raise ExpressionError(f"'{ast.unparse(node.func)}' isn't a function")

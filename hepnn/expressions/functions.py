@@ -48,6 +48,19 @@ def where(condition: Column, chosen: Column, otherwise: Column) -> Column:
     return concatenate([repeated(chosen, rows), repeated(otherwise, rows)]).take(index)
 
 
+def whole_part(value: Column) -> Column:
+    """C++'s int(): towards zero. What no integer can hold is missing."""
+
+    def apply(column: Column) -> Column:
+        x = numbers(column)
+        if x.kind in "iu":
+            return x
+        absent = np.asarray(~(np.abs(x.floats()) < 2.0**63))
+        return Numbers(x.floats().astype(np.int64), absent if absent.any() else None)
+
+    return elementwise(apply, value)
+
+
 def is_missing(value: Column) -> Column:
     return elementwise(lambda column: Numbers(column.missing()), value)
 
@@ -90,6 +103,10 @@ _MATHEMATICS: dict[str, Function] = {
     "floor": _unary(np.floor),
     "ceil": _unary(np.ceil),
     "round": _unary(lambda x: np.trunc(x + np.copysign(0.5, x))),  # halves go up, as in C++
+    "int": whole_part,
+    "nint": _unary(np.rint),  # halves go to the even number
+    "fmod": _binary(np.fmod),
+    "phi_mpi_pi": _unary(lambda x: x - 2 * np.pi * np.floor(x / (2 * np.pi) + 0.5)),
     "sign": _unary(np.sign),
     "sq": _unary(np.square),
     "atan2": _binary(np.arctan2),
@@ -136,6 +153,8 @@ FUNCTIONS: Registry[Function] = Registry(
         # In ROOT these two give 0 for an empty list.
         "Max$": reductions.extreme(np.maximum, 0.0),
         "Min$": reductions.extreme(np.minimum, 0.0),
+        "MaxIf$": reductions.extreme_if(np.maximum),
+        "MinIf$": reductions.extreme_if(np.minimum),
     },
 )
 
@@ -160,7 +179,7 @@ def canonical(name: str) -> str:
     if name == "TMath::Sign":
         return "copysign"
     namespace, _, bare = name.rpartition("::")
-    if namespace not in ("", "TMath", "std"):
+    if namespace not in ("", "TMath", "TVector2", "std"):
         return name
     lower = bare.lower()
     return _SPELLINGS.get(lower, lower if lower in FUNCTIONS.entries else name)

@@ -24,28 +24,6 @@ def select(column: Column, index: Column) -> Column:
     return elementwise(lambda row, i: linked(lists, numbers(row).data, numbers(i)), rows, index)
 
 
-def refuse_flags(column: Column, index: Column) -> None:
-    """A 0 or 1 for each element is a mask that was stored as numbers, not a list of indices."""
-    if not (isinstance(column, Lists) and isinstance(index, Lists)):
-        return
-    values = index.content
-    if (
-        isinstance(values, Numbers)
-        and values.kind in "iuf"
-        and np.array_equal(column.offsets, index.offsets)
-    ):
-        ones = index.reduce(np.add, values.floats(), 0)
-        # As indices, many would repeat within their event or point past its end.
-        odd = (ones > 1) | (index.counts - ones > 1) | ((index.counts == 1) & (ones == 1))
-        if np.isin(values.data, (0, 1)).all() and (
-            odd.sum() >= 5 or index.counts.max(initial=0) > 2
-        ):
-            raise ExpressionError(
-                "these numbers would be taken as indices, but look like a flag for each element. "
-                "To keep the flagged ones, write list[flag != 0]"
-            )
-
-
 def linked(lists: Lists, rows: Array, index: Numbers) -> Column:
     """Element `index` of the list of each of `rows`. Files store -1 for "none": that is missing."""
     position = index.floats()

@@ -57,44 +57,87 @@ def numeric(function: Callable[..., Array], *columns: Column) -> Column:
     return elementwise(apply, *columns)
 
 
-def binary(op: ast.operator, left: Column, right: Column) -> Column:
+def binary(op: ast.operator, left: Column, right: Column, format1: bool = False) -> Column:
     if all(isinstance(c, Lists) and isinstance(innermost(c), Particles) for c in (left, right)):
         raise ExpressionError(
             "arithmetic on two lists of particles is ambiguous. Merge them with [a, b], "
             "combine them with pairs(a, b), or add their totals with sum(a) + sum(b)"
         )
-    return elementwise(partial(_binary, type(op)), left, right)
+    return elementwise(partial(_binary, type(op), format1), left, right)
 
 
-def _binary(op: type, left: Column, right: Column) -> Column:
+def _binary(op: type, format1: bool, left: Column, right: Column) -> Column:
     if isinstance(left, Particles) or isinstance(right, Particles):
         return _four_vector_arithmetic(op, left, right)
     a, b = numbers(left), numbers(right)
     if op in (ast.BitAnd, ast.BitOr) and a.kind == b.kind == "b":
         return _logic(op is ast.BitAnd, a, b)
-    if op in _BITWISE:
+    if op in _BITWISE or (op in _EXACT and a.kind in "biu" and b.kind in "biu"):
         absent = either(unknown(a), unknown(b))
-        return Numbers(_BITWISE[op](_whole(a), _whole(b)), absent)
-    if op in _EXACT and a.kind in "biu" and b.kind in "biu":
+        if op in (ast.Mod, ast.FloorDiv):
+            absent = either(absent, np.asarray(b.data == 0))
         x, y = _whole(a), _whole(b)
+        if not format1:
+            return _integers(op, x, y, absent)
+        x, y = x.astype(np.int64), y.astype(np.int64)
         if op is not ast.Mult or _largest(x) * _largest(y) < 2**63:
-            by_zero = np.asarray(y == 0) if op in (ast.Mod, ast.FloorDiv) else None
-            result = np.asarray(_EXACT[op](x, y))
-            absent = either(a.absent, b.absent, by_zero)
-            return Numbers(result, None if absent is None else absent | np.zeros_like(result, bool))
+            return _with_absent(_in_int64(op, x, y), absent)
     if op is ast.Pow:  # NaN ** 0 is 1, but missing has to spread
         return numeric(np.power, a, b)
     return Numbers((_EXACT | _FLOATING)[op](a.floats(), b.floats()))
 
 
+def _integers(op: type, x: Array, y: Array, absent: Array | None) -> Numbers:
+    """An exact result, or a refusal."""
+    if op in (ast.LShift, ast.RShift):
+        absent = either(absent, np.asarray(y < 0)) if (y < 0).any() else absent
+        y = np.asarray(np.clip(y, 0, 64))
+    if any(_fits(op, bound(x), bound(y)) for bound in (_capacity, _largest)):
+        return _with_absent(_in_int64(op, x, y), absent)
+    # Python's integers are slow, but have no limit.
+    x, y = x.astype(object), y.astype(object)
+    if absent is not None:
+        x, y = np.where(absent, 0, x), np.where(absent, 1, y)
+    result = np.asarray((_EXACT | _BITWISE)[op](x, y, dtype=object), object)
+    low, high = result.min(initial=0), result.max(initial=0)
+    for kind in (np.int64, np.uint64):
+        if np.iinfo(kind).min <= low and high <= np.iinfo(kind).max:
+            return _with_absent(result.astype(kind), absent)
+    raise ExpressionError(
+        "these integers don't fit in 64 bits. To go on with rounded numbers, start with 1.0 * x"
+    )
+
+
+def _fits(op: type, x: int, y: int) -> bool:
+    """Whether int64 holds operands up to these sizes, and their result."""
+    if op is ast.LShift:
+        return x << min(y, 64) < 2**63
+    result = x * y if op is ast.Mult else x + y if op in (ast.Add, ast.Sub) else 0
+    return max(x, y, result) < 2**63
+
+
+def _capacity(values: Array) -> int:
+    """A bound on the values that takes no pass over them."""
+    return 1 << 8 * values.itemsize if values.ndim else abs(int(values))
+
+
 def _largest(values: Array) -> int:
-    return int(np.abs(values).max(initial=0))
+    return max(int(values.max(initial=0)), -int(values.min(initial=0)))
+
+
+def _in_int64(op: type, x: Array, y: Array) -> Array:
+    """So that unsigned counts can be subtracted and small types don't overflow."""
+    x, y = (values.astype(np.int64, copy=False) for values in (x, y))
+    return np.asarray((_EXACT | _BITWISE)[op](x, y))
+
+
+def _with_absent(result: Array, absent: Array | None) -> Numbers:
+    return Numbers(result, None if absent is None else absent | np.zeros_like(result, bool))
 
 
 def _whole(column: Numbers) -> Array:
-    """As int64, so that unsigned counts can be subtracted and small types don't overflow."""
     if column.kind in "biu":
-        return column.data.astype(np.int64, copy=False)
+        return column.data
     values = np.nan_to_num(column.floats())
     if (values != np.rint(values)).any():
         raise ExpressionError("&, |, ~, << and >> need conditions or whole numbers")
@@ -156,8 +199,9 @@ def logical_not(column: Column) -> Column:
     return elementwise(lambda c: Numbers(~numbers(c).true(), unknown(numbers(c))), column)
 
 
-def invert(column: Column) -> Column:
+def invert(column: Column, format1: bool) -> Column:
     """NumPy's ~: `not` for a condition, and the bitwise complement of an integer."""
     if numbers(innermost(column)).kind == "b":
         return logical_not(column)
-    return elementwise(lambda c: Numbers(~_whole(numbers(c)), unknown(numbers(c))), column)
+    whole = elementwise(lambda c: Numbers(_whole(numbers(c)), unknown(numbers(c))), column)
+    return binary(ast.Sub(), Numbers(-1), whole, format1)

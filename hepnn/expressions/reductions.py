@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from hepnn.core.columns import Column, Lists, Numbers, innermost
+from hepnn.core.columns import Column, Lists, Numbers, elementwise, innermost
 from hepnn.core.errors import ExpressionError
+from hepnn.expressions.indexing import select
 from hepnn.expressions.operators import logical_not, numbers, unknown
 from hepnn.features.combinatorics import as_lists, summed
 from hepnn.features.particles import Particles
@@ -44,12 +45,12 @@ def refuse_flags(column: Column) -> None:
     """Flags are stored as booleans, integers or floats, and `count` mustn't depend on which."""
     values = innermost(column)
     if isinstance(column, Lists) and isinstance(values, Numbers) and values.kind in "iuf":
-        zero = (values.data == 0) & ~values.missing()
-        if zero.any() and (
-            values.kind != "f" or 0 < (values.data == 1).sum() == (~zero & ~values.missing()).sum()
+        zero, one = values.data == 0, values.data == 1
+        if values.kind != "f" or (
+            zero.any() and one.any() and (zero | one | values.missing()).all()
         ):
             raise ExpressionError(
-                "count of numbers that hold zeros is ambiguous. Write count(x != 0) for those "
+                "count of numbers that may be flags is ambiguous. Write count(x != 0) for those "
                 "that are set, or len(x) for all"
             )
 
@@ -81,6 +82,19 @@ def any_true(lists: Lists) -> Column:
     if absent is None:
         return Numbers(found)
     return Numbers(found, lists.reduce(np.logical_or, absent, False) & ~found)
+
+
+def extreme_if(ufunc: np.ufunc) -> Callable[[Column, Column], Column]:
+    """ROOT's MaxIf$ and MinIf$, which give 0 where no element passes."""
+
+    def apply(values: Column, condition: Column) -> Column:
+        passing = elementwise(lambda _, c: Numbers(numbers(c).true()), values, condition)
+        values = elementwise(lambda v, _: v, values, condition)
+        if not isinstance(values, Lists):
+            raise ExpressionError("MaxIf$ and MinIf$ need a list; for one number, use where")
+        return extreme(ufunc, 0.0)(select(values, passing))
+
+    return apply
 
 
 def all_true(column: Column) -> Column:
