@@ -62,6 +62,8 @@ def _find(name: str, branches: tuple[str, ...], format1: bool) -> Members | None
     # Jet_pt and Jet.PT; then METPhi and jetpt; then pt_jet and px1; then any letter case.
     for pattern in (separated, rf"{stem}_?(.*)", rf"(.*?\D)_?{stem}", f"(?i){separated}"):
         fields = {m[1]: branch for branch in branches if (m := re.fullmatch(pattern, branch))}
+        if not format1:  # ATLAS marks the nominal value of whatever has variations
+            fields = {short.removesuffix("_NOSYS"): b for short, b in fields.items()} | fields
         if components := _momentum(fields, format1):
             fields = {short.replace(".", "_"): branch for short, branch in fields.items() if short}
             return Members(components, fields)
@@ -102,6 +104,7 @@ def _momentum(fields: Mapping[str, str], format1: bool) -> dict[str, str]:
 def list_collections(branches: Collection[str]) -> dict[str, Members]:
     """Every collection that `from` would find."""
     ending = r"(?:Aux(?:Dyn)?\.|[_.])?(?:(?:p4|momentum|fCoordinates|fP)[._])*f?(?i:phi|px|x)"
+    ending += "(?:_NOSYS)?"
     candidates = [re.fullmatch(rf"(.+?){ending}|(?i:phi|px)_?(\w+)", name) for name in branches]
     candidates += [re.fullmatch(r"(.+?)(?:AuxDyn\.|[_.])mpx()", name) for name in branches]
     names = dict.fromkeys(match[1] or match[2] for match in candidates if match)

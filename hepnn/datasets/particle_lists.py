@@ -20,6 +20,7 @@ from hepnn.features.genealogy import flat_links, parents
 from hepnn.features.jets import cluster
 from hepnn.features.kinematics import ANGULAR
 from hepnn.features.particles import Particles, View, lazily
+from hepnn.features.plausibility import checked
 from hepnn.workflow.particles import Entry, Particle
 
 if TYPE_CHECKING:
@@ -40,9 +41,12 @@ def from_members(members: Members, scope: "EventScope") -> Column:
     fields = lazily(members.fields, lambda name: member(members.fields[name]))
     components = lazily(members.components, lambda name: member(members.components[name]))
     view = View(genvector=any("fCoordinates" in branch for branch in members.components.values()))
+    length = len(shape.content) if isinstance(shape, Lists) else len(scope)
+    particles = Particles(length, components, fields, view)
+    if not scope.format1:
+        particles = checked(particles, members.components)
     if not isinstance(shape, Lists):
-        return Particles(len(scope), components, fields, view)
-    particles = Particles(len(shape.content), components, fields, view)
+        return particles
     return shape.holding(_with_ancestry(shape, particles))
 
 
@@ -164,9 +168,10 @@ def _spelled_out(entry: Entry, scope: Scope) -> Column:
     if shape is not None:
         columns = {name: within(shape, column) for name, column in columns.items()}
     components = lazily(entry.components, lambda name: numbers(columns[name]))
-    if shape is None:
-        return Particles(len(scope), components)
-    return shape.holding(Particles(len(shape.content), components))
+    particles = Particles(len(scope if shape is None else shape.content), components)
+    if not scope.format1:
+        particles = checked(particles, entry.components)
+    return particles if shape is None else shape.holding(particles)
 
 
 def _merged(sources: list[Column], counts: list[Array]) -> Column:
