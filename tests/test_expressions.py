@@ -10,7 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hepnn
+from hepnn.core import pieces
+from hepnn.core.chunk import Chunk
+from hepnn.core.columns import Lists, Numbers
+from hepnn.datasets.scopes import EventScope, RowScope
 from hepnn.expressions.parsing import MAX_DEPTH, MAX_LENGTH, parse
+from hepnn.workflow.schema import Selection
 
 EVENTS = {
     "x": np.array([3.0, np.nan, -2.0]),
@@ -81,6 +86,100 @@ EVENTS = {
 )
 def test_meaning(expression, expected):
     assert value(expression, EVENTS) == expected
+
+
+FLAGS = {
+    "veto": np.array([0, 1], "i4"),
+    "id": np.array([6, 2], "u1"),
+    "J_pt": ak.Array([[50.0, 40, 30], [60.0, 20, 10]]),
+    "J_phi": ak.Array([[0.0, 1, 2]] * 2),
+    "J_bad": ak.Array([[1, 0, 2], [1, 1, 0]]),
+    "J_id": ak.Array([[2, 6, 0], [2, 2, 0]]),
+    "J_nextIdx": ak.Array([[1, 1, 0], [0, 0, 1]]),
+    "u": np.array([2**63 + 1, 7], "u8"),
+    "l": np.array([2**62 + 1, 3], "i8"),
+}
+
+
+def flagged(text, events=FLAGS):
+    define = {"tight": "J_id & 2", "result": text}
+    return hepnn.read(events, define=define, fields=["result"]).result.tolist()
+
+
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        ("not veto", [True, False]),
+        ("sum(J_pt[(J_pt > 5) & ~J_bad])", [40, 10]),
+        ("sum(J_pt[~J_bad & ~(J_pt < 5)])", [40, 10]),
+        ("sum(J_pt[(J_pt > 5) & (J_id & 2)])", [90, 80]),
+        ("sum(J_pt[(J_pt > 5) & ~tight])", [30, 10]),
+        ("count(J[(J_id & 2) != 0])", [2, 2]),
+        ("id & ~4", [2, 2]),
+        ("~id & 4", [0, 4]),
+        ("id & (~4 & ~1)", [2, 2]),
+        ("id & ~(2 * veto)", [6, 0]),
+        ("(veto > 0) | ((id > 2) << 1)", [2, 1]),
+        ("J_pt[J_nextIdx]", [[40, 40, 50], [60, 60, 20]]),
+        ("J_pt[int(J_bad)]", [[40, 50, 30], [20, 20, 60]]),
+        ("u - 1 > 5", [True, True]),
+        ("u - 1", [2**63, 6]),
+        ("u % 10", [9, 7]),
+        ("default(u % veto, -1)", [-1, 0]),
+        ("u >> 62", [2, 0]),
+        ("u & ~(1 << 63)", [1, 7]),
+        ("l + l", [2**63 + 2, 6]),
+        ("l * 3 % 10", [5, 9]),
+    ],
+)
+def test_flags_and_large_integers(expression, expected):
+    assert flagged(expression) == expected
+
+
+@pytest.mark.parametrize(
+    ("expression", "message"),
+    [
+        ("~veto", "'not veto' or 'veto == 0'"),
+        ("J_pt > 5 and ~J_bad", "not J_bad"),
+        ("(J_pt > 5) | ~J_bad", "not J_bad"),
+        ("~veto & ~id", "not veto"),
+        ("J_pt[~J_bad]", "not J_bad"),
+        ("J[J_id & 2]", r"\(flags & 2\) != 0"),
+        ("J[tight]", "flag != 0"),
+        ("J[J.id]", "flag != 0"),
+        ("J_pt.at(1 - J_bad)", "flag != 0"),
+        ("tight & ~J_bad", "write 'and'"),
+        ("(id & 2) & (id & 4)", "write 'and'"),
+        ("count(J_id + 1)", "x != 0"),
+        ("(id > 2) ^ (veto > 0)", "power"),
+        ("u << 62", "64 bits"),
+    ],
+)
+def test_ambiguous_numbers_are_refused_whatever_their_values(expression, message):
+    for event in (slice(0, 1), slice(1, 2)):
+        with pytest.raises(hepnn.HepnnError, match=message):
+            flagged(expression, {name: values[event] for name, values in FLAGS.items()})
+
+
+def test_format_1_keeps_its_integers():
+    columns = {"n": Numbers([2]), "l": Numbers([2**62])}
+    chunk = Chunk("", 0, 1, columns, columns.__getitem__)
+    scope = EventScope(chunk, Selection().in_format1())
+    old = {"~n": -3, "(n > 0) & n": 0, "l + l": -(2**63), "l * 8": 2.0**65, "count([n, n])": 2}
+    assert {text: scope.numbers(text).data[0] for text in old} == old
+
+
+def test_more_of_roots_functions():
+    events = {"x": [-2.5, 1.5, 7.0], "v": ak.Array([[-1.0, -2, 3], [], [4.0, 5]])}
+    expected = {
+        "int(x)": [-2, 1, 7],
+        "TMath::Nint(x)": [-2, 2, 7],
+        "fmod(x, 2)": [-0.5, 1.5, 1],
+        "TVector2::Phi_mpi_pi(x)": [-2.5, 1.5, 7 - 2 * math.pi],
+        "MaxIf$(v, v < 0)": [-1, 0, 0],
+        "MinIf$(v, x > 0)": [0, 0, 4],
+    }
+    assert {text: value(text, events) for text in expected} == expected
 
 
 def test_closed_forms():
@@ -292,6 +391,21 @@ def test_a_mask_keeps_what_awkward_keeps(masks):
     numbers = ak.local_index(mask) * 1.5
     kept = hepnn.read({"x": numbers, "m": mask}, define={"y": "x[m]"}).y
     assert kept.tolist() == numbers[mask].tolist()
+
+
+def test_lists_that_each_row_repeats_are_worked_through_in_pieces(monkeypatch):
+    columns = {"T_pt": Lists.from_counts(np.full(40, 20), Numbers(np.arange(800.0)))}
+    chunk = Chunk("", 0, 40, columns, columns.__getitem__)
+
+    def harder(part):
+        events = EventScope(part, Selection())
+        rows = RowScope(events, events["T_pt"].rows, t=events["T_pt"].content)
+        return rows.numbers("count(T_pt > t)").data
+
+    monkeypatch.setattr(pieces, "BUDGET", 200_000)  # enough for the lists, but not their copies
+    parts = pieces.in_pieces(harder, chunk)
+    assert len(parts) > 1
+    assert np.concatenate(parts).tolist() == list(range(19, -1, -1)) * 40
 
 
 def test_a_cut_compares_the_stored_value_and_not_the_rounded_limit():

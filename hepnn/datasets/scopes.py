@@ -18,6 +18,7 @@ from hepnn.features.combinatorics import particles_in
 from hepnn.workflow.schema import Selection
 
 ELEMENT_BYTES = 60  # what a list's element takes once its particle is built
+REPEATED_BYTES = 120  # and once it is repeated for a row, with what is derived from it
 
 
 class _Defining(Scope):
@@ -168,7 +169,7 @@ class RowScope(_Defining):
         if name.partition(".")[0] in self.bound:
             return None
         stored = self.parent.branch(name)
-        return None if stored is None else stored.take(self.index)
+        return None if stored is None else self._taken(stored)
 
     def find(self, name: str) -> Column | None:
         if name in self.bound:
@@ -183,4 +184,12 @@ class RowScope(_Defining):
 
     def _inherited(self, name: str) -> Column | None:
         found = self.parent.find(name)
-        return None if found is None else found.take(self.index)
+        return None if found is None else self._taken(found)
+
+    def _taken(self, column: Column) -> Column:
+        if self.bound and isinstance(column, Lists):  # each row gets a copy of its event's list
+            edges, inner = column.offsets, column.content
+            while isinstance(inner, Lists):
+                edges, inner = inner.offsets[edges], inner.content
+            reserve(REPEATED_BYTES * int(np.diff(edges)[self.index].sum()))
+        return column.take(self.index)
