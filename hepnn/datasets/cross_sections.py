@@ -23,6 +23,15 @@ def combine_runs(
     stated, weight = sample.cross_section is not None, sample.weight
     known = []
     for source, run in files:
+        if not stated and (pair := _disagreeing(run.joined)):
+            values = [run.joined[i].value for i in sorted(pair)]
+            raise InputError(
+                "the event numbers restart, so several runs were joined into this file, and they "
+                f"have the cross sections {values[0]:.4g} and {values[1]:.4g} pb. Make each run a "
+                "sample of its own, with the same 'label'; or set 'cross_section' if they are one "
+                "process",
+                file=str(source),
+            )
         if (found := run.cross_section_for(weight_position(weight, run.names))) is not None:
             known.append((source, run, found))
         elif normalisation.origin and not stated:

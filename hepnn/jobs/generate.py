@@ -2,9 +2,11 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-from hepnn.core.columns import Column
+from hepnn.core.columns import Column, Lists
 from hepnn.core.errors import WorkflowError, at
 from hepnn.core.progress import SILENT, Progress
 from hepnn.core.publishing import protect
@@ -13,6 +15,7 @@ from hepnn.inference.outputs import branch_name
 from hepnn.jobs.ownership import ntuple_objection, ntuple_origin
 from hepnn.readers.base import Reader
 from hepnn.readers.formats import open_reader
+from hepnn.readers.generated import runs_entry
 from hepnn.readers.sources import sample_sources
 from hepnn.workflow.loading import WorkflowLike, load_workflow
 from hepnn.writers.ntuples import Origin, write_ntuple
@@ -42,8 +45,14 @@ def generate(
 
     def blocks(reader: Reader) -> Iterator[dict[str, Column]]:
         for chunk in reader.chunks():
-            yield {branch_name(name): chunk[name] for name in chunk.names}
+            # The writer makes the lists' counters itself.
+            counters = {f"n{name}" for name in chunk.names if isinstance(chunk[name], Lists)}
+            yield {branch_name(name): chunk[name] for name in chunk.names if name not in counters}
             progress.advance(len(chunk))
+
+    def runs(reader: Reader) -> dict[str, Any]:
+        run = reader.generator_run()
+        return runs_entry(run) if run else {}
 
     written = {}
     for (name, reader), target in zip(readers.items(), targets, strict=True):
@@ -52,6 +61,6 @@ def generate(
             assert source.generator is not None
             progress.start(f"Generating {name}", source.generator.events)
             origin = Origin("generate", source.generator.model_dump_json())
-            events = blocks(reader)
-            written[target.path] = write_ntuple(target, "Events", origin, events)
+            events, totals = blocks(reader), partial(runs, reader)
+            written[target.path] = write_ntuple(target, "Events", origin, events, totals)
     return written

@@ -14,6 +14,8 @@ from hepnn.readers.record import PARTICLE
 from hepnn.readers.streams import GeneratorFile
 from hepnn.readers.weights import Estimate, GeneratorRun, nominal_position
 
+_DISORDER = 100  # by how many places a generator with several threads may misorder its events
+
 
 class HepMCReader(GeneratorFile):
     format = "HepMC"
@@ -28,9 +30,17 @@ class HepMCReader(GeneratorFile):
         pyhepmc = import_extra("pyhepmc", "Reading HepMC", "generators")
         with pyhepmc.open(stream) as file:
             nominal: int | None = 0
+            self.latest, first, previous = None, 0, 0
             for number, event in enumerate(file):
                 data = pyhepmc.GenEventData()
                 event.write_data(data)
+                current = data.event_number
+                if number == 0:
+                    first = current
+                elif current < previous and (current <= first or current < previous - _DISORDER):
+                    self.run.joined.append(self._stated()[0])  # the numbers restart with each run
+                    first = current
+                previous = current
                 if event.cross_section is not None:
                     self.latest = event
                 names = tuple(event.run_info.weight_names) if event.run_info else ()
@@ -50,16 +60,21 @@ class HepMCReader(GeneratorFile):
                     "event": data.event_number,
                 }
 
+    def _stated(self) -> tuple[Estimate, list[float]]:
+        """The latest nominal cross section, and each weight's if they have their own."""
+        if self.latest is None:
+            return Estimate(0), []
+        given = self.latest.cross_section
+        values = [given.xsec(i) for i in range(max(len(self.latest.weights), 1))]
+        # A file with one cross section has it first, and after it copies or zeros.
+        each = any(value > 0 and value != values[0] for value in values[1:])
+        position = (nominal_position(self.run.names) or 0) if each else 0
+        return Estimate(values[position], given.xsec_err(position)), values if each else []
+
     def generator_run(self) -> GeneratorRun:
-        run, stated = self.run, Estimate(0)
-        if self.latest is not None:
-            given = self.latest.cross_section
-            values = [given.xsec(i) for i in range(max(len(self.latest.weights), 1))]
-            # A file with one cross section has it first, and after it copies or zeros.
-            each = any(value > 0 and value != values[0] for value in values[1:])
-            position = (nominal_position(run.names) or 0) if each else 0
-            stated = Estimate(values[position], given.xsec_err(position))
-            run = replace(run, stated=values if each else [])
+        stated, each = self._stated()
+        joined = [part for part in (*self.run.joined, stated) if not part.is_placeholder]
+        run = replace(self.run, stated=each, joined=joined)
         mean = run.mean_weight
         if self.trials_position is None or mean.value <= 0:
             return replace(run, cross_section=None if stated.is_placeholder else stated)

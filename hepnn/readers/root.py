@@ -13,8 +13,10 @@ from hepnn.core.columns import Column, Numbers
 from hepnn.core.conversion import leaf_paths, to_column
 from hepnn.core.errors import InputError, suggestion
 from hepnn.readers.base import Reader, Source, chunk_entries, only_one, ranges, reading
+from hepnn.readers.generated import stored_run
 from hepnn.readers.local_file import LocalFile
 from hepnn.readers.rntuple import Fields
+from hepnn.readers.weights import GeneratorRun, with_named_weights
 
 _TREES = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple")
 _METADATA = re.compile(
@@ -29,6 +31,7 @@ Leaf = tuple[Any, tuple[str, ...]]  # a branch, and the fields to follow inside 
 
 class RootReader(Reader):
     random_access = True
+    run: GeneratorRun | None = None
 
     def __init__(self, source: Source) -> None:
         super().__init__(source)
@@ -41,6 +44,12 @@ class RootReader(Reader):
             self.trees = list(self.file.classnames(cycle=False, filter_classname=_TREES))
             events = [name for name in self.trees if not _METADATA.fullmatch(name)]
             wanted = source.tree and source.tree.strip("/").partition(";")[0]
+            if "Runs" in self.trees and not events and wanted not in self.trees:
+                # A skim that no event passed. Its sum of weights still counts.
+                self.tree, self.entries, self.chunk_entries = wanted or "Events", 0, 1
+                self.leaves: dict[str, Leaf] = {}
+                self.edges: list[int] = []
+                return
             self.tree = only_one(wanted, self.trees if wanted else events or self.trees, "tree")
             self.events = self.file[source.tree or self.tree]
             self.entries = int(self.events.num_entries)
@@ -51,6 +60,8 @@ class RootReader(Reader):
                 # Reading starts where no basket has to be decompressed twice.
                 self.edges = [] if largest is None else list(largest.entry_offsets)
                 size = 0 if largest is None else largest.member("fTotBytes")
+                self.run = stored_run(self.file, self.events)
+                self.weight = "weight" if self.run else None
             else:
                 self.fields = Fields(self.events)
                 self.leaves = {name: (name, ()) for name in self.fields.names()}
@@ -62,14 +73,17 @@ class RootReader(Reader):
         remote = "://" in self.source.path
         return f"{self.file.file.uuid} {self.file.file.fEND}" if remote else super().version()
 
+    def generator_run(self) -> GeneratorRun | None:
+        return self.run
+
     def chunks(self, stop: int | None = None) -> Iterator[Chunk]:
         for first, last in ranges(self.entries or 0, stop, self.edges, self.chunk_entries):
             yield self.chunk(first, last)
 
     def chunk(self, start: int, stop: int) -> Chunk:
-        return Chunk(
-            str(self.source), start, stop, self.leaves, partial(self._read, start, stop, {})
-        )
+        read = partial(self._read, start, stop, {})
+        chunk = Chunk(str(self.source), start, stop, self.leaves, read)
+        return with_named_weights(chunk, self.run.names) if self.run else chunk
 
     def _read(self, start: int, stop: int, objects: dict[int, Any], name: str) -> Column:
         branch, path = self.leaves[name]

@@ -55,6 +55,8 @@ class GeneratorRun:
     """Whether the cross section is the mean weight, rather than stated."""
     stated: list[float] = field(default_factory=list)
     """A cross section for each entry of `weights`, where the file has them."""
+    joined: list[Estimate] = field(default_factory=list)
+    """The cross section of each run, in a file that several were joined into."""
     problem: str = "the file gives no cross section"
     """Why there is no cross section, if there is none."""
 

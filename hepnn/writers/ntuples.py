@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -22,6 +22,8 @@ from hepnn.writers.seals import seal
 
 TREE = "hepnn"
 Blocks = Iterable[Mapping[str, Column]]
+Runs = Callable[[], Mapping[str, Any]]
+"""Gives the branches of a tree `Runs`, once all blocks are written."""
 
 
 @dataclass(frozen=True)
@@ -89,16 +91,18 @@ def write_tree(path: Path, tree: str, source: str, blocks: Blocks) -> int:
         return _fill(partial, tree, source, "", blocks)
 
 
-def write_ntuple(target: Target, tree: str, origin: Origin, blocks: Blocks) -> int:
+def write_ntuple(
+    target: Target, tree: str, origin: Origin, blocks: Blocks, runs: Runs = dict
+) -> int:
     """The same outside a run, where no list says whose the file is, so that it has to."""
     note = f"{origin.command} {origin.stamp}".strip()
     with target.staged() as partial:
-        entries = _fill(partial, tree, origin.source, f" [{note}]", blocks)
+        entries = _fill(partial, tree, origin.source, f" [{note}]", blocks, runs)
         seal(partial, ".root")
     return entries
 
 
-def _fill(path: Path, tree: str, source: str, note: str, blocks: Blocks) -> int:
+def _fill(path: Path, tree: str, source: str, note: str, blocks: Blocks, runs: Runs = dict) -> int:
     entries = 0
     with uproot.recreate(path, compression=uproot.ZSTD(1)) as file:
         output = None
@@ -114,6 +118,10 @@ def _fill(path: Path, tree: str, source: str, note: str, blocks: Blocks) -> int:
                 _refuse_narrowing(arrays, types, source)
                 output.extend(arrays)
                 entries += size
+        if totals := runs():
+            file.mktree("Runs", {name: _type(array) for name, array in totals.items()}).extend(
+                totals
+            )
         file["source"] = source
     return entries
 
