@@ -9,16 +9,21 @@ import awkward as ak
 import numpy as np
 import pytest
 import uproot
-from events import blob, ntuple, write
+from events import QUICK, blob, ntuple, write
 
 import hepnn
+from hepnn.core.columns import Numbers
 from hepnn.datasets.disk_space import require_space_to_generate
 from hepnn.datasets.reading import read_dataset
 from hepnn.datasets.survey import survey
 from hepnn.jobs.export_features import export_features
+from hepnn.jobs.generate import generate
+from hepnn.jobs.results.checks.normalisation import normalisation_checks
+from hepnn.jobs.templates import templates
 from hepnn.readers.formats import open_reader
 from hepnn.readers.sources import sample_sources
 from hepnn.workflow.loading import load_workflow
+from hepnn.writers.ntuples import write_tree
 
 
 def weights(samples, **keys):
@@ -361,3 +366,134 @@ def test_cached_events_need_no_space(monkeypatch):
     monkeypatch.setattr("hepnn.datasets.disk_space.free_bytes", lambda _: 1000)
     assert len(weights({"s": cached})["s"]) == 600
     assert "HEPNN_CACHE" in refusal(weights, {"s": new})
+
+
+def generated(**samples):
+    generate({"samples": samples}, "out", overwrite=True)
+    return [f"out/{name}.root" for name in samples]
+
+
+def test_a_generated_file_keeps_its_weights_and_cross_sections():
+    values = np.tile([20.0, 20.0, 15.0, -15.0], 10)  # they average to 10
+    lhe("a.lhe", values, header="<initrwgt><weight id='up'/></initrwgt>", named={"up": 2})
+    (path,) = generated(s=shower("a.lhe", 40))
+    assert weights({"s": path})["s"] == pytest.approx(values)
+    assert picobarns(path) == pytest.approx(values / 40)
+    for name in ("weights.up", "weights_up"):
+        assert picobarns(path, weight=name).sum() == pytest.approx(20)
+    assert "count twice" in refusal(picobarns, path, scale_factors="weight")
+
+
+@pytest.mark.parametrize("generated_events", [100, 200])
+def test_a_generated_file_without_runs_has_its_weight_unless_it_was_cut(generated_events):
+    settings = f'{{"type":"pythia","events":{generated_events}}}'
+    write_tree(Path("a.root"), "Events", settings, [{"weight": Numbers(SIGNED)}])
+    if generated_events == 100:
+        assert picobarns("a.root", cross_section=5) == pytest.approx(SIGNED / 30)
+        assert "Set 'cross_section'" in refusal(picobarns, "a.root")
+    else:
+        assert "a skim can't be told" in refusal(picobarns, "a.root", cross_section=5)
+
+
+def failed_checks(samples, **keys):
+    workflow = load_workflow({"samples": samples, "inputs": ["Entry$"], **keys})
+    with read_dataset(workflow, survey(workflow)) as dataset:
+        return [check.text for check in normalisation_checks(dataset) if check.result == "failed"]
+
+
+def test_an_ignored_weight_fails_a_check():
+    path = write("a.root", blob(100, weight=SIGNED + 4))
+    assert "a branch weight that varies" in failed_checks({"s": path})[0]
+    for keys in ({"weight": 1}, {"weight": "weight"}, {"scale_factors": "weight"}):
+        assert not failed_checks({"s": {"files": path, **keys}})
+    assert not failed_checks({"s": blob(100, weight=np.full(100, 2.0))})
+    assert not failed_checks({"s": blob(100, weight=SIGNED, genWeight=SIGNED)})
+
+
+def test_a_total_in_every_event_is_not_summed():
+    path = write("a.root", blob(100, mcWeight=SIGNED, SumWeights=np.full(100, 600.0)), "mini")
+    said = refusal(picobarns, path, cross_section=1, sum_of_weights="mini/SumWeights")
+    assert "'sum_of_weights: 600'" in said
+    found = picobarns(path, cross_section=1, sum_of_weights="mini/mcWeight")
+    assert found == pytest.approx(SIGNED / 150)
+
+
+def test_a_scored_background_has_the_guards_of_its_class():
+    def sample(path, **keys):
+        return {"files": path, "cross_section": 1, "sum_of_weights": "events", **keys}
+
+    s, b, t = (write(f"{k}.root", blob(seed=k)) for k in range(3))
+    samples = {"signal": sample(s), "background": sample(b)}
+    scored = {"use": "predict", "label": "background"}
+    for top, said in (
+        ({"files": t, **scored}, "'top', in the same class, has none"),
+        (sample(b, **scored), "600 events are in both 'background' and 'top'"),
+    ):
+        assert said in refusal(weights, samples | {"top": top}, luminosity=1)
+    aside = {"again": {"files": b, "use": "predict"}, "top": sample(t, **scored)}
+    assert weights(samples | aside, luminosity=1)["top"].sum() == pytest.approx(1000)
+
+
+def test_a_variation_without_its_own_sum_needs_all_entries():
+    sample = {"files": write("a.root", blob(100)), "cross_section": 1, "sum_of_weights": 400}
+    files = {f"n{n}": {"files": {"s": write(f"{n}.root", blob(n))}} for n in (80, 95)}
+    (said,) = failed_checks({"s": sample}, luminosity=1, variations=files)
+    assert "n80 has 80 entries of s and the nominal has 100" in said
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_joined_hepmc_runs_are_one_process(version):
+    def joined(*stated):
+        stated = [each + " -1 -1" * (version == 3) for each in stated]
+        runs = [Path(hepmc(["Weight"], [[1]] * 5, each, version)).read_text() for each in stated]
+        Path("joined.hepmc").write_text("".join(runs))
+        return "joined.hepmc"
+
+    assert picobarns(joined("10 0.1", "10 0.1")).sum() == pytest.approx(10)
+    assert "cross sections 10 and 2 pb" in refusal(picobarns, joined("10 0.1", "2 0.1"))
+    assert picobarns("joined.hepmc", cross_section=3).sum() == pytest.approx(3)
+
+
+@pytest.mark.usefixtures("no_report")
+@pytest.mark.parametrize("keys", [{}, {"tree": "Events"}])
+def test_a_skim_that_no_event_passed_adds_to_the_sum(keys):
+    empty = write("b0.root", {"genEventSumw": [450.0]}, "Runs", LuminosityBlocks={"run": [1]})
+    samples = {
+        "signal": {"files": nanoaod("s.root", genEventSumw=150.0), "cross_section": 1},
+        "b": {"files": [empty, nanoaod("b1.root", genEventSumw=150.0)], "cross_section": 4, **keys},
+    }
+    run = hepnn.train({"samples": samples, "inputs": ["x"], "luminosity": 1, **QUICK})
+    assert templates(run.path).channels["all"].processes["b"][""].sum().value == pytest.approx(1000)
+
+
+def yields_of(samples, process, **keys):
+    filled = templates(hepnn.train({"samples": samples, **QUICK, **keys}).path)
+    return {k: h.sum().value for k, h in filled.channels["all"].processes[process].items()}
+
+
+@pytest.mark.usefixtures("no_report")
+def test_a_variations_files_have_their_own_sum():
+    def part(name, k):
+        events = blob(100, seed=k, genWeight=SIGNED * k)
+        return write(f"{name}{k}.root", events, Runs={"genEventSumw": [300.0 * k]})
+
+    samples = {
+        "signal": {"files": part("s", 4), "cross_section": 1},
+        "b": {"files": [part("b", k) for k in (1, 2, 3)], "cross_section": 2},
+    }
+    variations = {
+        "few": {"files": {"b": [part("few", k) for k in (1, 2)]}},
+        "bare": {"files": {"b": write("bare.root", blob(100, genWeight=SIGNED))}},
+    }
+    found = yields_of(samples, "b", inputs=["x"], luminosity=1, variations=variations)
+    assert found == pytest.approx({"": 1000, "few": 1000, "bare": 2000 * 150 / 1800})
+
+
+@pytest.mark.usefixtures("no_report")
+def test_templates_scale_each_generator_file():
+    files = [lhe("a.lhe", [10] * 100), lhe("b.lhe", [0.1] * 100, seed=1)]
+    samples = {"signal": lhe("s.lhe", [10] * 100, seed=2), "b": {"files": files}}
+    variations = {"scale": {"files": {"b": lhe("up.lhe", [12] * 50, "12 0.01", seed=3)}}}
+    keys = {"inputs": ["particles_pz[2]"], "split": {"event_id": "Entry$"}, "luminosity": 0.001}
+    found = yields_of(samples, "b", variations=variations, **keys)
+    assert found == pytest.approx({"": 10, "scale": 12})

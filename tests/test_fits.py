@@ -8,10 +8,11 @@ from statistics import NormalDist
 import hist
 import numpy as np
 import pytest
-from events import QUICK, two_blobs, write
+from events import QUICK, blob, ntuple, two_blobs, write
 
 import hepnn
 from hepnn.jobs.templates import templates
+from hepnn.workflow.nuisances import nuisances
 from hepnn.writers.templates import Channel, write_workspace
 
 pyhf = pytest.importorskip("pyhf")
@@ -194,3 +195,32 @@ def test_a_signal_too_small_for_the_minimiser_is_flagged(no_report):
     workflow = two_blobs()
     workflow["samples"]["signal"] = {"files": "s.root", "scale_factors": 1e-6}
     assert "The error on mu is about" in " ".join(templates(hepnn.train(workflow).path).warnings)
+
+
+def test_templates_that_nothing_normalises_are_flagged(no_report):
+    workflow = two_blobs(report={"yields": [10, 100]})
+    data = {"files": write("d.root", blob(seed=3)), "use": "data"}
+    workflow["samples"] = {"data": data, **workflow["samples"]}
+    checks = templates(hepnn.train(workflow).path).checks
+    assert [check.result for check in checks if check.name == "Yields"] == ["failed"]
+
+
+def test_do_is_a_side():
+    assert nuisances(["window_up", "JESup", "window_do", "JESdo"]) == {
+        "window": {"up": "window_up", "down": "window_do"},
+        "JES": {"up": "JESup", "down": "JESdo"},
+    }
+
+
+def test_a_parameterised_run_is_fitted_for_one_hypothesis(no_report):
+    workflow = two_blobs()
+    del workflow["samples"]["signal"]
+    for mass in (3, 5):
+        path = write(f"{mass}.root", blob(shift=mass - 4, seed=mass))
+        workflow["samples"][f"m{mass}"] = {"files": path, "label": "s", "parameters": {"m": mass}}
+    run = hepnn.train(workflow)
+    with pytest.raises(hepnn.HepnnError, match=r"among m3, m5, as with --set templates\.signal"):
+        templates(run.path)
+    filled = templates(run.path, overrides=["templates.signal=m5"]).channels["all"].processes
+    scores = ntuple(run.path / "ntuples/m5/5.root")["score_m_5"].to_numpy()
+    assert filled["m5"][""].values() == pytest.approx(np.histogram(scores, 10, (0, 1))[0])

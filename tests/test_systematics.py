@@ -198,6 +198,9 @@ def test_a_scored_sample_is_background_only_if_its_label_says_so():
         workflow["samples"][name] = {
             "files": write(f"{name}.root", events("signal")),
             "use": "predict",
+            "cross_section": 1,
+            "sum_of_weights": "events",
+            "weight": "w",
             **keys,
         }
     filled = templates(hepnn.train(workflow).path)

@@ -1,7 +1,7 @@
 """Finds a sample's generator weight, and refuses one that doesn't fit the rest of the sample."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -82,7 +82,10 @@ def choose_weight(
             )
         _refuse_ignored_weight(sample, inputs, chunk)
         return None
-    if not reader.weight and stored.is_in(sample.scale_factors):
+    # In a generator's output, a scale factor may well be another weight over the nominal one.
+    if stored.is_in(sample.scale_factors) and (
+        not reader.weight or sample.scale_factors == stored.expression
+    ):
         raise WorkflowError(
             f"'scale_factors' uses {stored.branch}, which is also the default weight and would "
             f"count twice. Set 'weight: {stored.expression}' or 'weight: 1' to say what is meant"
@@ -90,13 +93,29 @@ def choose_weight(
     return stored.expression
 
 
-def _refuse_ignored_weight(sample: Sample, inputs: Sequence[str], chunk: Chunk) -> None:
+def ignored_weights(
+    sample: Sample, inputs: Sequence[str], chunk: Chunk, stored: StoredWeight | None
+) -> list[str]:
+    """The branches named as a weight that vary, where the workflow doesn't say what its own is."""
+    return [
+        found.branch
+        for found in (_unused_weights(sample, inputs, chunk) if sample.weight is None else ())
+        if len(np.unique(found.values[np.isfinite(found.values)])) > 1
+        and not (stored and np.allclose(found.values, stored.values, atol=0, equal_nan=True))
+    ]
+
+
+def _unused_weights(sample: Sample, inputs: Sequence[str], chunk: Chunk) -> Iterator[StoredWeight]:
     for name in filter(_VAGUE.fullmatch, chunk.names):
         found = _weight_in(chunk, name)
         if found is None or found.expression != quoted(name):
             continue
-        if name in inputs or found.is_in(sample.scale_factors):  # the workflow says what it is
-            continue
+        if name not in inputs and not found.is_in(sample.scale_factors):
+            yield found
+
+
+def _refuse_ignored_weight(sample: Sample, inputs: Sequence[str], chunk: Chunk) -> None:
+    for found in _unused_weights(sample, inputs, chunk):
         values = found.values[np.isfinite(found.values)]
         # A constant cancels against its own sum, but not against a sum from elsewhere.
         cancels = len(np.unique(values)) < 2 and str(sample.sum_of_weights).lower() == "events"
@@ -107,9 +126,32 @@ def _refuse_ignored_weight(sample: Sample, inputs: Sequence[str], chunk: Chunk) 
         else:
             continue
         raise WorkflowError(
-            f"the file has a branch '{name}', and without it {loss}. Set 'weight: "
+            f"the file has a branch '{found.branch}', and without it {loss}. Set 'weight: "
             f"{found.expression}' if that is the generator weight, or 'weight: 1' for none"
         )
+
+
+def refuse_summing_totals(
+    sample: Sample, chunk: Chunk, stored: StoredWeight | None, branch: str
+) -> None:
+    """Of the events' own branches, only their weight adds up to Σw."""
+    found = _weight_in(chunk, branch)
+    if found is None or found.expression == sample.weight:
+        return
+    constant = len(np.unique(found.values)) == 1
+    if (stored and stored.branch == found.branch) or (found.is_in(sample.weight) and not constant):
+        return
+    remedy = "Set it to the number that is Σw before any cut"
+    if constant:
+        remedy = (
+            f"It is {found.values[0]:.8g} in each event. If that is Σw of all the sample's files, "
+            f"write 'sum_of_weights: {found.values[0]:.17g}'; if of this file alone, add up the "
+            "files' values"
+        )
+    raise WorkflowError(
+        f"'sum_of_weights' would add up {branch} over the events, but that isn't their weight. "
+        f"{remedy}"
+    )
 
 
 def are_ones(weights: Array) -> bool:
@@ -132,5 +174,7 @@ def weight_position(expression: str | None, names: tuple[str, ...]) -> int | Non
     text = (expression or "").strip()
     if index := re.fullmatch(r"weights\s*\[\s*(-?\d+)\s*\]", text):
         return int(index[1])
-    branches = [NAMED + name for name in names]
-    return branches.index(text.strip("`")) if text.strip("`") in branches else None
+    branches, text = [NAMED + name for name in names], text.strip("`")
+    if text not in branches:  # as `hepnn generate` spells them
+        branches = [re.sub(r"\W+", "_", branch).strip("_") for branch in branches]
+    return branches.index(text) if text in branches else None

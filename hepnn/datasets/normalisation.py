@@ -1,8 +1,8 @@
 """An event's weight is 1000 · σ · L · w · SF / Σw. This finds σ and Σw."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -14,17 +14,21 @@ from hepnn.datasets.generator_weights import (
     StoredWeight,
     are_ones,
     choose_weight,
+    ignored_weights,
     magnitude,
+    refuse_summing_totals,
     same_scale,
     stored_weight,
 )
-from hepnn.readers.base import Reader
+from hepnn.readers.base import Reader, Source
+from hepnn.readers.formats import open_reader
 from hepnn.readers.weights import Estimate
 from hepnn.workflow.samples import Sample
 from hepnn.workflow.schema import Workflow
 
 FB_PER_PB = 1000
 ALL_ENTRIES = "the sum over all entries"
+_STATED = "the workflow"
 
 _ROUNDING = 1.05
 _NEGATIVE_WEIGHTS_CUT = 1.5  # a skim that cut all negative weights, if a quarter were negative
@@ -44,6 +48,10 @@ class Normalisation:
     """The mean |w| of the generator's weight, in the first events."""
     headroom: float = _ROUNDING
     """How many times Σw the entries' weights can add up to."""
+    ignored: tuple[str, ...] = ()
+    """Branches that look like a weight, and that the workflow says nothing of."""
+    varied: bool = False
+    """Whether this is the normalisation of a variation's own files."""
 
     def factor(self, luminosity: float | None, generator_sum: float) -> float:
         """What multiplies w · SF. `generator_sum` is Σw over the entries that were read.
@@ -90,6 +98,8 @@ class NormalisationPlanner:
         self.entries += reader.entries or 0
         self.result.generator_output = reader.weight is not None
         self.stored = stored_weight(reader, chunk)
+        ignored = ignored_weights(self.sample, self.workflow.inputs, chunk, self.stored)
+        self.result.ignored = tuple(dict.fromkeys([*self.result.ignored, *ignored]))
         if self.sample.cross_section or (reader.weight and self.workflow.luminosity):
             self._add_sum_of_weights(reader, chunk)
         elif self.sample.sum_of_weights is not None:
@@ -106,15 +116,17 @@ class NormalisationPlanner:
         total.cross_section = self.sample.cross_section
         from_generator = reader.weight is not None or reader.source.generator is not None
         if isinstance(wanted, float):
-            total.origin, total.sum_of_weights = "the workflow", wanted
+            total.origin, total.sum_of_weights = _STATED, wanted
         elif str(wanted).lower() == "events" or (wanted is None and from_generator):
             total.origin = ALL_ENTRIES
         elif reader.source.path in self.counted:  # another tree of the same file
             return
         elif found := reader.bookkeeping(wanted):
+            if branch := _event_branch(reader, found[1]):
+                refuse_summing_totals(self.sample, chunk, self.stored, branch)
             total.origin, total.sum_of_weights = found[1], found[0] + (total.sum_of_weights or 0)
             self.counted.add(reader.source.path)
-            if self._sums("genEventSumw"):
+            if _sums(total.origin, "genEventSumw"):
                 self.jobs += read_jobs(reader.source)
         elif wanted is not None and len(chunk):
             raise InputError(f"the file has no '{wanted}'; write Tree/branch or histogram[bin]")
@@ -124,9 +136,6 @@ class NormalisationPlanner:
                 "Set 'sum_of_weights' to a number, Tree/branch, histogram[bin], or 'events' if "
                 "nothing was cut before"
             )
-
-    def _sums(self, branch: str) -> bool:
-        return self.result.origin.rstrip("_") == f"Runs/{branch}"
 
     def finish(self) -> Normalisation:
         total, own, weights = self.result, self.own, self.weights
@@ -159,9 +168,9 @@ class NormalisationPlanner:
         """Refuse a Σw that is the sum of another weight than the sample's."""
         own, ones = self.own, are_ones(self.weights)
         weighted = own is not None and not are_ones(own.values)
-        if self._sums("genEventCount"):
+        if _sums(self.result.origin, "genEventCount"):
             fits = ones or not weighted or not self.result.generator_weight
-        elif self._sums("genEventSumw") and own:
+        elif _sums(self.result.origin, "genEventSumw") and own:
             fits = not (ones and weighted) and same_scale(own.values, self.weights)
         elif ones and self.jobs and all(job.events for job in self.jobs):
             fits = Estimate(stated).agrees(Estimate(sum(job.events or 0 for job in self.jobs)))
@@ -177,12 +186,62 @@ class NormalisationPlanner:
             )
 
 
+def _sums(origin: str, branch: str) -> bool:
+    return origin.rstrip("_") == f"Runs/{branch}"
+
+
+def _event_branch(reader: Reader, origin: str) -> str | None:
+    """The branch that Σw comes from, if it is in the events' own tree."""
+    tree, _, branch = origin.rpartition("/")
+    return branch if tree == reader.tree else None
+
+
+def varied_normalisation(
+    sample: Sample, nominal: Normalisation, sources: Sequence[Source]
+) -> Normalisation:
+    """That of a variation's files: their own, if they keep Σw where the nominal files do."""
+    if nominal.origin in ("", _STATED):
+        return nominal
+    own = replace(nominal, cross_section=sample.cross_section, sum_of_weights=None, varied=True)
+    readers = map(open_reader, sources)
+    if nominal.origin == ALL_ENTRIES:
+        return own if nominal.generator_output and all(r.weight for r in readers) else nominal
+    assert not isinstance(sample.sum_of_weights, float)
+    sums, jobs, entries, weights = {}, [], 0, np.zeros(0)
+    for reader in readers:
+        try:
+            found = reader.bookkeeping(sample.sum_of_weights)
+        except InputError:  # it has no such histogram
+            found = None
+        if found is None or _event_branch(reader, found[1]):
+            return nominal
+        if reader.source.path not in sums and _sums(found[1], "genEventSumw"):
+            jobs += read_jobs(reader.source)
+        sums[reader.source.path], entries = found[0], entries + (reader.entries or 0)
+        if not len(weights) and (stored := stored_weight(reader, next(reader.chunks(1000)))):
+            weights = stored.values
+    refuse_repeated_jobs(jobs, entries, weights)
+    return replace(own, cross_section=nominal.cross_section, sum_of_weights=sum(sums.values()))
+
+
+def enters_yields(workflow: Workflow, name: str) -> bool:
+    """A sample that is only scored does so as a background, or as the signal of the templates."""
+    use, label = workflow.samples[name].use, workflow.label(name)
+    if use != "predict":
+        return use != "data"
+    fitted = workflow.templates is not None and name in workflow.templates.signal
+    return label in workflow.labels and (fitted or label not in workflow.signals)
+
+
 def mix_classes(workflow: Workflow, samples: Mapping[str, Normalisation]) -> None:
     """Have the generators' samples in a class mix by cross section; refuse arbitrary mixtures."""
     classes: dict[tuple[str, str], dict[str, Normalisation]] = {}
     for name, normalisation in samples.items():
-        if (use := workflow.samples[name].use) in ("train", "test"):
-            label = "" if workflow.classes or workflow.targets else workflow.label(name)
+        if enters_yields(workflow, name):
+            use, label = workflow.samples[name].use, _class(workflow, name)
+            if use == "predict":  # it adds to the samples that stand for its class
+                tested = (n for n in samples if workflow.samples[n].use == "test")
+                use = "test" if any(_class(workflow, n) == label for n in tested) else "train"
             classes.setdefault((use, label), {})[name] = normalisation
     for members in (members for members in classes.values() if len(members) > 1):
         raw = [name for name, member in members.items() if member.generator_weight]
@@ -202,6 +261,10 @@ def mix_classes(workflow: Workflow, samples: Mapping[str, Normalisation]) -> Non
             )
         if raw and False in kinds and not shares:
             _refuse_unequal_scales(raw[0], members)
+
+
+def _class(workflow: Workflow, sample: str) -> str:
+    return "" if workflow.classes or workflow.targets else workflow.label(sample)
 
 
 def _refuse_unequal_scales(first: str, members: Mapping[str, Normalisation]) -> None:

@@ -17,6 +17,7 @@ from hepnn.core.publishing import cache_folder, scratch_folder
 from hepnn.datasets import cache
 from hepnn.datasets.cross_sections import combine_runs
 from hepnn.datasets.dataset import Dataset, File
+from hepnn.datasets.normalisation import enters_yields, varied_normalisation
 from hepnn.datasets.plan import Plan
 from hepnn.datasets.rows import common_layout
 from hepnn.datasets.shards import Shard, write_shard
@@ -126,10 +127,32 @@ def _fill(files: list[File], stage: str, progress: Progress, workers: Workers) -
 
 def _normalise(workflow: Workflow, files: list[File], runs: Runs) -> None:
     """Set the factors of one sample's files, and of its variations'."""
-    filled = [file for file in files if file.sample.variation is None and file.events]
-    if not filled:
+    groups: dict[str | None, list[File]] = {}
+    for file in files:
+        groups.setdefault(file.sample.variation, []).append(file)
+    nominal = groups.pop(None)
+    if not any(file.events for file in nominal):
         return
-    sample, scales = filled[0].sample, {}
+    sample, common = nominal[0].sample, _set_factors(workflow, nominal, runs)
+    factors = {file.source: file.factor for file in nominal}
+    for name, own in groups.items():
+        varied = own[0].sample
+        with at("variations", str(name)):
+            if sample.name in workflow.variations[str(name)].files:
+                varied.normalisation = varied_normalisation(
+                    workflow.samples[sample.name], sample.normalisation, varied.sources
+                )
+            if varied.normalisation.varied and any(file.events for file in own):
+                _set_factors(workflow, own, runs)
+            else:
+                for file in own:
+                    file.factor = factors.get(file.source, common)
+
+
+def _set_factors(workflow: Workflow, files: list[File], runs: Runs) -> float:
+    """Of files that share a normalisation. Returns the factor that is common to them."""
+    sample, scales = files[0].sample, {}
+    filled = [file for file in files if file.events]
     generated = [(file.source, run) for file in filled if (run := runs[file.folder])]
     if len(generated) == len(filled):
         found = combine_runs(workflow.samples[sample.name], sample.normalisation, generated)
@@ -140,15 +163,12 @@ def _normalise(workflow: Workflow, files: list[File], runs: Runs) -> None:
     factor = sample.normalisation.factor(workflow.luminosity, total)
     for file in files:
         file.factor = factor * scales.get(file.source, 1)
+    return factor
 
 
 def _refuse_shared_events(workflow: Workflow, files: list[File]) -> None:
     """One file may feed several labelled samples only through cuts that don't overlap."""
-    labelled = [
-        file
-        for file in files
-        if workflow.samples[file.sample.name].use in ("train", "test") and file.events
-    ]
+    labelled = [file for file in files if enters_yields(workflow, file.sample.name) and file.events]
     alike: dict[object, list[File]] = {}
     for file in labelled:
         alike.setdefault(file.identity, []).append(file)

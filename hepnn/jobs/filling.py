@@ -1,6 +1,6 @@
 """Fit histograms from a run's input files and their ntuples, chunk by chunk."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,11 +19,13 @@ from hepnn.datasets.rows import Rows
 from hepnn.datasets.scopes import EventScope
 from hepnn.datasets.survey import SampleSurvey
 from hepnn.datasets.variations import varied
+from hepnn.inference.outputs import point_name
 from hepnn.inference.predictor import Predictor
 from hepnn.jobs.processes import Processes
 from hepnn.jobs.results.checks.variations import NO_ENTRIES, Entries, Shift, Shifts, moments
 from hepnn.jobs.stored_ntuple import StoredNtuple
 from hepnn.plots.look import histogram
+from hepnn.readers.base import Source
 from hepnn.readers.formats import open_reader
 from hepnn.workflow.systematics import Region
 from hepnn.writers.ntuples import file_names
@@ -31,6 +33,8 @@ from hepnn.writers.templates import DATA, NOMINAL, Channel
 
 Place = tuple[str, str]
 """A region and a process."""
+Factors = Mapping[tuple[str, str | None, Source], float]
+"""What normalises the weights of a sample, a variation and a source. Data has none."""
 
 
 @dataclass
@@ -97,16 +101,19 @@ class Filling:
         labels, signals = predictor.description.labels, processes.signal_classes
         many = len(labels) > 2 and signals
         self.score = predictor.names[labels.index(signals[0]) if many else 0]
+        # With parameters there is one for each hypothesis.
+        samples = (self.workflow.samples[name] for name in processes.settings.signal)
+        scores = (f"score_{point_name(sample.parameters)}" for sample in samples)
+        self.score = next((name for name in scores if name in predictor.names), self.score)
 
     def add(
         self,
         nominal: SampleSurvey,
         variations: Sequence[SampleSurvey],
-        factor: float,
+        factors: Factors,
         progress: Progress,
     ) -> None:
-        """One sample, whose weights `factor` normalises. The variations that have the nominal
-        entries share one pass over its files."""
+        """One sample. The variations that have the nominal entries share a pass over its files."""
         apart = [v for v in variations if not self.workflow.variations[str(v.variation)].aligned]
         together = [nominal, *(v for v in variations if not any(v is other for other in apart))]
         passes = [together, *([sample] for sample in apart)]
@@ -120,6 +127,7 @@ class Filling:
                 raise InputError(f"its files for '{nominal.name}' aren't those of the run", key=key)
         for samples, own in zip(passes, names, strict=True):
             for source, name in zip(samples[0].sources, own, strict=True):
+                factor = factors.get((nominal.name, samples[0].variation, source), 1.0)
                 with at("samples", nominal.name, file=str(source)), np.errstate(all="ignore"):
                     self._add_file(
                         samples,

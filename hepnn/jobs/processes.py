@@ -16,6 +16,13 @@ class Processes:
         self.workflow, self.settings = workflow, settings
         if not signal_classes and not settings.signal:
             raise _unknown_signal(workflow)
+        if workflow.points and not settings.signal:
+            hypotheses = [name for name, sample in workflow.samples.items() if sample.parameters]
+            raise WorkflowError(
+                f"a fit tests one hypothesis of a parameterised run. Name its samples, among "
+                f"{', '.join(hypotheses)}, as with --set templates.signal={hypotheses[0]}",
+                key=("templates", "signal"),
+            )
         named = [workflow.label(sample) for sample in settings.signal]
         self.signal_classes = signal_classes or [name for name in workflow.labels if name in named]
         self.origin: dict[str, tuple[str, str]] = {}

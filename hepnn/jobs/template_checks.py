@@ -1,16 +1,37 @@
 """What a user should know about the fit's histograms before trusting a limit."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from hepnn.core.checks import Check, verdict
 from hepnn.core.columns import Array
+from hepnn.datasets.dataset import Dataset
 from hepnn.jobs.processes import Processes
+from hepnn.jobs.results.checks.normalisation import normalisation_checks
+from hepnn.jobs.results.search import lacking_yields
 from hepnn.writers.templates import NOMINAL, Channel, empty_bins, histogram_name, sensitivity
 
 WORKABLE_ERRORS = 1e-5, 300
 """The errors on `mu` between which SciPy's minimiser, which takes no scale, is reliable."""
+
+
+def weight_checks(simulation: Dataset) -> list[Check]:
+    workflow = simulation.workflow
+    samples = {sample.name: workflow.samples[sample.name] for sample in simulation.survey.samples}
+    report = workflow.report.model_copy(update={"yields": None})  # it scales no template
+    as_filled = workflow.model_copy(update={"samples": samples, "report": report})
+    problems = (
+        f"The templates aren't expected numbers of events, because {lacking.reason}, so a limit or "
+        "significance from them means nothing. Set 'luminosity' and each sample's "
+        "'cross_section', or scale the samples with 'scale_factors'."
+        for lacking in filter(None, [lacking_yields(replace(simulation, workflow=as_filled))])
+    )
+    return [
+        *verdict("Yields", problems, "The samples are scaled to a cross section or a yield."),
+        *normalisation_checks(simulation),
+    ]
 
 
 def template_checks(processes: Processes, channels: dict[str, Channel]) -> list[Check]:

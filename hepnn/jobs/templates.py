@@ -17,7 +17,7 @@ from hepnn.jobs.folder import stored_metrics
 from hepnn.jobs.ownership import templates_objection
 from hepnn.jobs.processes import Processes
 from hepnn.jobs.results.checks.variations import shift_checks
-from hepnn.jobs.template_checks import template_checks
+from hepnn.jobs.template_checks import template_checks, weight_checks
 from hepnn.workflow.loading import load_workflow
 from hepnn.workflow.nuisances import nuisances
 from hepnn.workflow.schema import Workflow
@@ -76,9 +76,10 @@ def templates(
         paths = [target / "templates.root", target / "workspace.json"]
         outputs = protect(paths, found.paths(workflow), overwrite, templates_objection)
         filling = Filling(processes, predictor, folder)
-        _fill(filling, found, progress)
+        of_weights = _fill(filling, found, progress)
         channels, signals = filling.channels(), processes.signals()
     checks = [
+        *of_weights,
         *template_checks(processes, channels),
         *shift_checks(workflow, parameters, filling.shifts()),
     ]
@@ -95,16 +96,24 @@ def _signal_classes(workflow: Workflow) -> list[str]:
     return workflow.signals or workflow.labels[: workflow.format1]
 
 
-def _fill(filling: Filling, found: Survey, progress: Progress) -> None:
-    """Blinded data is never read."""
+def _fill(filling: Filling, found: Survey, progress: Progress) -> list[Check]:
+    """Returns the checks of the weights. Blinded data is never read."""
     workflow = filling.workflow
     simulated = [s for s in found.samples if workflow.samples[s.name].use != "data"]
+    apart = [v for v in found.varied if not workflow.variations[str(v.variation)].aligned]
     # The normalisation as the files give it now. Unless they changed, it comes from the cache.
-    with read_dataset(workflow, replace(found, samples=simulated, varied=[]), progress) as dataset:
-        factors = {file.sample.name: file.factor for file in dataset.files}
+    with read_dataset(
+        workflow, replace(found, samples=simulated, varied=apart), progress
+    ) as dataset:
+        factors = {
+            (file.sample.name, file.sample.variation, file.source): file.factor
+            for file in dataset.files + dataset.varied
+        }
+        checks = weight_checks(dataset)
     for sample in () if workflow.format1 else found.samples + found.varied:
         sample.plan = replace(sample.plan, trained=filling.predictor.description.layout)
     progress.start("Filling histograms", None)
     for sample in simulated if workflow.report.blind else found.samples:
         variations = [varied for varied in found.varied if varied.name == sample.name]
-        filling.add(sample, variations, factors.get(sample.name, 1.0), progress)
+        filling.add(sample, variations, factors, progress)
+    return checks

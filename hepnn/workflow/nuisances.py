@@ -10,7 +10,7 @@ Nuisances = dict[str, dict[str, str]]
 
 KEY = ("templates", "nuisances")
 _STARTS_WORD = r"(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))"
-_UP_DOWN = re.compile(r"(?P<up>up)|down|dn|dwn?", re.IGNORECASE)
+_UP_DOWN = re.compile(r"(?P<up>up)|down|dn|dwn?|do$", re.IGNORECASE)
 # High and low also name ranges, as in `lowPt`, so they count only as the last word.
 _ANY_SIDE = re.compile(
     rf"(?P<up>(?i:up|plus)|{_STARTS_WORD}(?i:hi|high|pos)$)"

@@ -3,6 +3,7 @@
 from hepnn.core.checks import Check
 from hepnn.jobs.results.checks.events import event_checks
 from hepnn.jobs.results.checks.inputs import input_checks
+from hepnn.jobs.results.checks.normalisation import normalisation_checks
 from hepnn.jobs.results.checks.training import result_checks, training_checks
 from hepnn.jobs.results.checks.variations import variation_checks
 from hepnn.jobs.results.figures import Metrics
@@ -15,6 +16,7 @@ def run_checks(outcome: Outcome, metrics: Metrics) -> list[Check]:
         *training_checks(outcome),
         *result_checks(outcome, metrics),
         *event_checks(outcome, metrics),
+        *normalisation_checks(outcome.dataset),
         *input_checks(outcome),
         *variation_checks(outcome.dataset),
     ]

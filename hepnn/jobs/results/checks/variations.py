@@ -258,7 +258,7 @@ def _cause(workflow: Workflow, name: str, shifts: Mapping[str, Shift]) -> str | 
                 f"({own}), so it has to repeat the factors that don't vary, such as a luminosity."
             )
     if not variation.aligned:
-        return "Its events are normalised with the nominal Σw, so check that none are missing."
+        return "Check that none of its events are missing, and that Σw is theirs."
     return None
 
 
