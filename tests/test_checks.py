@@ -124,7 +124,8 @@ def normalised(**more):
 )
 def test_the_printed_numbers_can_be_had_from_the_ntuples(more):
     workflow = normalised(**more)
-    minor = {"arrays": blob(200, 0.5, 4), "use": "predict", "label": "background", "weight": 0.5}
+    minor = {"arrays": blob(200, 0.5, 4), "use": "predict", "label": "background"}
+    minor |= {"cross_section": 0.01, "sum_of_weights": 200}
     workflow["samples"]["minor"] = minor
     run = hepnn.train(workflow)
     best, (points, listed) = run.metrics["test"]["best_cut"], tables.result_tables(run.metrics)
@@ -177,6 +178,52 @@ def test_there_is_no_significance_without_yields(keys, shown):
     metrics = hepnn.train({"samples": samples, "inputs": ["x"], **QUICK}).metrics
     assert (metrics["test"]["best_cut"]["significance"] is not None) == shown
     assert any("Significance" in name for name, _ in tables.headline(metrics)) == shown
+
+
+@quiet
+@pytest.mark.parametrize(
+    ("changes", "words", "shown"),
+    [
+        ({}, None, True),
+        ({"background": {"weight": 1}}, None, True),
+        ({"signal": {"weight": 1}, "background": {"weight": 1}}, None, False),
+        ({"signal": {"weight": None}}, "'signal' has none", False),
+        ({"top": {"use": "predict", "label": "background", "weight": None}}, "'top' has", False),
+        ({"top_bkg": {"use": "predict"}}, "leaves out top_bkg", True),
+        ({"top_bkg": {"use": "predict", "label": "other"}}, None, True),
+        (
+            {
+                "top": {"label": "background"},
+                "s": {"use": "test", "label": "signal"},
+                "b": {"use": "test", "label": "background"},
+            },
+            "'background' have a yield of 60, and its training samples one of 120",
+            False,
+        ),
+    ],
+)
+def test_the_yields_of_a_significance_are_complete(changes, words, shown):
+    samples = {
+        name: {"arrays": blob(600, k == 0, k), "weight": 0.1} | changes.get(name, {})
+        for k, name in enumerate({"signal": 0, "background": 0} | changes)
+    }
+    run = hepnn.train({"samples": samples, "inputs": ["x"], **QUICK})
+    assert (run.metrics["test"]["best_cut"]["significance"] is not None) == shown
+    assert words in failed(run)["Yields"] if words else "Yields" not in failed(run)
+
+
+def test_blinding_covers_an_unlabelled_signal_and_the_range_check(monkeypatch):
+    limits, draw = [], plots.score_yields
+    monkeypatch.setattr(plots, "score_yields", lambda *a: limits.append(a[3]) or draw(*a))
+    workflow = two_blobs(inputs=["x"])
+    data = blob(1000, seed=5)
+    data["x"][:200] += 9
+    workflow["samples"]["data"] = {"arrays": data, "use": "data"}
+    workflow["samples"]["signal_low"] = {"arrays": blob(600, -0.5, 6), "use": "predict"}
+    run = hepnn.train(workflow)
+    low = ntuple(run.path / "ntuples/signal_low/signal_low.root").score
+    assert np.mean(low >= limits[0]) >= 0.9
+    assert "Sample data" not in str(failed(run))
 
 
 @quiet

@@ -15,6 +15,7 @@ import hepnn
 from hepnn.core.columns import Numbers
 from hepnn.datasets.disk_space import require_space_to_generate
 from hepnn.datasets.reading import read_dataset
+from hepnn.datasets.rows import YIELD
 from hepnn.datasets.survey import survey
 from hepnn.jobs.export_features import export_features
 from hepnn.jobs.generate import generate
@@ -257,7 +258,10 @@ def test_an_unsettled_cross_section_is_asked_for(keys):
 def test_files_of_one_process_share_it_by_their_events():
     files = [lhe("a.lhe", [0.5] * 20), lhe("b.lhe", [0.125] * 80), lhe("c.lhe", [10] * 100)]
     assert picobarns(files) == pytest.approx(np.full(200, 0.05))
-    export_features({"luminosity": 0.001, "samples": {"s": files}, "inputs": ["scale"]}, "out")
+    workflow = {"luminosity": 0.001, "samples": {"s": files}, "inputs": ["scale"]}
+    with read_dataset(settings := load_workflow(workflow), survey(settings)) as dataset:
+        assert dataset.cutflow(dataset.survey.samples[0])[0, YIELD] == pytest.approx(10)
+    export_features(workflow, "out")
     assert [ntuple(f"out/s/{name}.root").weight[0] for name in "abc"] == pytest.approx([0.05] * 3)
 
 

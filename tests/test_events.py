@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
-from events import QUICK, blob, jets, ntuple, write
+from events import QUICK, blob, jets, ntuple, two_blobs, write
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hepnn
+from hepnn.datasets.copies import sample_with_copies
 from hepnn.datasets.recurrence import find_recurrence
 from hepnn.evaluation import auc, best_cut, kolmogorov_smirnov, roc_curve, weighted_mean
 from hepnn.plots import histogram
@@ -80,14 +81,127 @@ def test_copies_that_share_a_key_count_once(name):
     assert check(run, "Copies")["result"] == "failed"
 
 
-def test_a_test_sample_with_training_events_is_refused():
-    signal, background = candidates(1, 900, 1, "event"), candidates(2, 900, 1, "event")
+@pytest.mark.parametrize("step", [1e-9, 0.1])
+def test_a_test_sample_with_training_events_is_refused(step):
+    signal, background = coarse_copies(1, 900, 1, step), coarse_copies(2, 900, 1, step)
     samples = {"signal": signal, "background": background}
     for name, table in list(samples.items()):
         again = {key: values[:300] for key, values in table.items()}
         samples[f"other_{name}"] = {"arrays": again, "use": "test", "label": name}
     with pytest.raises(hepnn.HepnnError, match="tested on events that it has seen"):
         hepnn.train({"samples": samples, "inputs": SHARED, **QUICK})
+
+
+def near_copies(seed, name, events=300, rows=6):
+    random = np.random.default_rng(seed)
+    table = {key: np.repeat(random.normal(size=events), rows) for key in SHARED + OWN}
+    table = {key: x + 0.02 * random.normal(size=len(x)) for key, x in table.items()}
+    return table | ({name: np.repeat(np.arange(events) + 1, rows)} if name else {})
+
+
+@pytest.mark.parametrize(
+    ("names", "shuffle"),
+    [
+        (("event", "eventNumber"), False),
+        (("event", None), False),
+        (("fIndexCollisions",) * 2, True),
+    ],
+)
+def test_similar_candidates_under_an_unused_id_are_refused(names, shuffle):
+    tables = [near_copies(seed, name) for seed, name in enumerate(names)]
+    with pytest.raises(hepnn.HepnnError, match=rf"Set split\.event_id to {names[0]}\."):
+        train(*(map(reordered, tables) if shuffle else tables))
+
+
+def test_an_id_can_be_used_where_only_some_samples_have_it():
+    background = {"arrays": near_copies(2, None, 1800, 1), "defaults": {"event": 0}}
+    split = {"event_id": "where(event > 0, event, Entry$)"}
+    metrics = train(near_copies(1, "event"), background, split=split).metrics
+    assert metrics["samples"]["signal"]["yield_error"] == pytest.approx(6 * 300**0.5)
+    assert metrics["test"]["auc"] == pytest.approx(0.5, abs=3 * metrics["test"]["auc_error"])
+
+
+def test_a_count_or_a_sorted_index_is_no_id():
+    tables = [candidates(seed, 2000, 1, None) for seed in (1, 2)]
+    for table in tables:
+        table["e1"] = np.sort(table["e1"])
+        table["block_index"] = np.arange(2000) // 5
+        table["num_tracks"] = np.rint(300 + 80 * table["e0"])
+    assert check(train(*tables), "Whole events")["result"] == "passed"
+
+
+def coarse_copies(seed, events, copies, step=0.1, name="event"):
+    values = np.rint(np.random.default_rng(seed).normal(size=(6, events)) / step) * step
+    table = dict(zip(SHARED, np.tile(values, copies), strict=True))
+    return table | ({name: np.arange(events * copies)} if name else {})
+
+
+@pytest.mark.parametrize(
+    ("signal", "background"),
+    [((300, 6), (300, 6)), ((60, 30), (1800, 1)), ((9, 50, 1e-9), (3000, 1, 1e-9))],
+)
+def test_copies_of_coarse_or_few_rows_are_refused(signal, background):
+    with pytest.raises(hepnn.HepnnError, match="copies of one event"):
+        train(coarse_copies(1, *signal), coarse_copies(2, *background), inputs=SHARED)
+
+
+def test_copies_of_integers_without_an_id_share_their_fold():
+    tables = [coarse_copies(seed, 300, 6, 0.67, None) for seed in (1, 2)]
+    test = train(*tables, inputs=SHARED, **MEMORISING).metrics["test"]
+    assert test["auc"] == pytest.approx(0.5, abs=3 * test["auc_error"])
+    assert test["auc_error"] > 0.9 * np.sqrt(1 / 6 / 300)
+
+
+def test_functions_of_rounded_inputs_are_no_recurrence():
+    def table(seed):
+        random = np.random.default_rng(seed)
+        pt, eta = 20 + random.exponential(30, 4000), random.normal(size=4000)
+        return {"pt": pt.round(1), "eta": eta.round(2), "iso": random.normal(seed, 1, 4000)}
+
+    run = train(table(1), table(2), inputs=["pt", "eta", "pt*cosh(eta)", "pt*sinh(eta)", "iso"])
+    assert check(run, "Whole events")["result"] == "passed"
+
+
+@settings(max_examples=100)
+@given(
+    st.integers(0, 10**6),
+    st.sampled_from([300, 5000]),
+    st.integers(2, 6),
+    st.sampled_from([0.03, 0.3, 1]),
+    st.sampled_from([0, 1, 6]),
+    st.booleans(),
+)
+def test_rows_that_are_equal_by_chance_are_no_copies(seed, rows, inputs, step, shift, regress):
+    random = np.random.default_rng(seed)
+    label = (np.arange(rows) < rows * random.choice([0.03, 0.5])).astype(int)
+    common = random.choice([0, 3]) * random.normal(size=rows)
+    columns = np.rint((random.normal(shift * label, 1, (inputs, rows)) + common) / step)
+    columns = np.vstack([columns, columns[0] * np.cosh(columns[1] * step / 5)])
+    truth = columns[-1] if regress else label
+    assert sample_with_copies(columns, np.arange(rows), label, truth, np.ones(rows)) is None
+
+
+@pytest.mark.parametrize("given", [None, "event"])
+def test_an_id_that_float32_has_rounded_merges_no_events(given):
+    signal = blob(3000, 1, 1) | {"event": (np.arange(3000) + 2e9).astype("f4")}
+    run = train(signal, blob(3000, seed=2), inputs=["x", "y"], split={"event_id": given})
+    assert (run.metrics["event_id"] == ["event"]) == bool(given)
+    assert run.metrics["samples"]["signal"]["yield_error"] == pytest.approx(3000**0.5)
+
+
+def test_data_events_that_come_twice_are_named():
+    data = write("stream.root", blob(200, seed=3))
+    other = write("other.root", {key: x[:50] for key, x in blob(200, seed=3).items()})
+    workflow = two_blobs()
+    workflow["samples"]["data"] = {"files": [data, other], "use": "data"}
+    assert "20% of the data's rows are copies" in check(hepnn.train(workflow), "Copies")["text"]
+
+
+def test_a_few_events_with_many_particles_need_no_id():
+    tables = [jets(12, seed=seed, mean=60) for seed in (1, 2)]
+    tables = [{key: x for key, x in table.items() if key != "event"} for table in tables]
+    run = train(*tables, particles={"js": "Jet"}, each={"j": "js"}, inputs=["j.pt", "j.eta"])
+    assert run.metrics["event_id"] == "the inputs' branches"
 
 
 def ordinary_columns(random, label, kinds):

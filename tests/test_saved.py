@@ -99,6 +99,8 @@ def save(name, scratch):
     }
     if name == "autoencoder":
         samples["s"] = {"files": samples["s"], "use": "test"}
+    else:
+        workflow["signal"] = "s"
     run = hepnn.train(workflow, Path(scratch, "run"))
     moved(run.path, SAVED / RUNS / name, scratch, HERE)
     if not (folder := SAVED / f"format{FORMAT}" / name).exists():

@@ -169,6 +169,34 @@ def test_predict_warns_of_inputs_unlike_the_trainings(values, words):
     assert (status, error, words in text) == (0, "", True)
 
 
+def muon_file(name, unit, seed):
+    random = np.random.default_rng(seed)
+    columns = {"mu_pt": unit * (10 + random.exponential(30, 500)), "x": random.normal(size=500)}
+    return write(name, columns)
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"inputs": ["log(mu_pt)"]},
+        {"inputs": ["x"], "select": ["mu_pt > 20000"]},
+        {"inputs": ["x"], "spectators": ["mu_pt"]},
+    ],
+)
+def test_files_in_different_units_are_refused_whatever_uses_them(keys):
+    files = [muon_file(f"{k}.root", unit, k) for k, unit in enumerate((1000, 1000, 1))]
+    samples = {"signal": files[0], "background": {"files": files[1:]}}
+    with pytest.raises(hepnn.HepnnError, match=r"mu_pt is typically.*MeV"):
+        hepnn.train({"samples": samples, **keys, **QUICK})
+
+
+def test_predict_says_if_nothing_passes_the_cuts():
+    samples = {name: muon_file(f"{name}.root", 1000, k) for k, name in enumerate(["sig", "bkg"])}
+    run = hepnn.train({"samples": samples, "inputs": ["x"], "select": ["mu_pt > 2e4"], **QUICK})
+    with pytest.warns(UserWarning, match="Nothing passes the cuts"):
+        run.predictor.predict(muon_file("gev.root", 1, 3))
+
+
 def test_samples_in_different_units_are_refused():
     samples = {"signal": scaled(jets(300, 60, 1), 1000, "Jet_pt"), "background": jets(300, 40, 2)}
     with pytest.raises(hepnn.HepnnError, match=r"Jet_pt.* in signal and .* in background.*MeV"):

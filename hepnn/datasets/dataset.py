@@ -139,11 +139,12 @@ class Dataset:
         return counts
 
     def cutflow(self, sample: SampleSurvey) -> Array:
-        files = [file for file in self.files if file.sample is sample]
-        flow = np.sum([shard.cutflow for file in files for shard in file.shards], axis=0)
-        flow[:, YIELD] *= files[0].factor
-        flow[:, VARIANCE] *= files[0].factor ** 2
-        return np.asarray(flow)
+        flows = []
+        for file in (file for file in self.files if file.sample is sample):
+            flows.append(np.sum([shard.cutflow for shard in file.shards], axis=0))
+            flows[-1][:, YIELD] *= file.factor
+            flows[-1][:, VARIANCE] *= file.factor**2
+        return np.asarray(np.sum(flows, axis=0))
 
     @cached_property
     def fill(self) -> float:

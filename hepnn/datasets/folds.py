@@ -93,6 +93,11 @@ class Identity:
     ids: tuple[str, ...] = ()
     branches: tuple[tuple[str, ...], ...] = ()
 
+    @property
+    def names_events(self) -> bool:
+        """Whether entries with one key are meant to be one event."""
+        return bool(self.ids) and self != BY_ENTRY
+
     @classmethod
     def of_branches(cls, sets: Iterable[tuple[str, ...]]) -> "Identity":
         return cls(branches=tuple(sorted(set(sets), key=lambda names: (-len(names), names))))

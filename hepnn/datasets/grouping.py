@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hepnn.core.columns import Array, Numbers
+from hepnn.core.columns import Array, Column, Numbers
 from hepnn.datasets.folds import mix
 
 IN_ORDER = 0.8  # the share of steps in one direction that shows ids to be counting
@@ -29,8 +29,17 @@ def counts_along(ids: Sequence[Numbers]) -> bool:
     return bool(max(busiest) >= IN_ORDER * sum(busiest))
 
 
+def is_rounded(ids: Column) -> bool:
+    """Whether float32 has merged neighbouring ids, as it does above 2²⁴."""
+    if not isinstance(ids, Numbers) or ids.data.dtype != np.float32:
+        return False
+    return bool((np.abs(ids.data) > 2**24).any())
+
+
 def first_entries(keys: Array, ids: Sequence[Numbers]) -> Array:
     """For each entry of a chunk, the first entry of its event."""
+    if any(map(is_rounded, ids)):
+        return np.arange(len(keys))  # only the inputs can tell
     if counts_along(ids):
         return run_starts(keys)
     _, first, which = np.unique(keys, return_index=True, return_inverse=True)

@@ -1,30 +1,29 @@
 """Reads a dataset with folds that tell its events apart and keep each of them whole."""
 
-import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
 
-from hepnn.core.columns import Array, Numbers
-from hepnn.core.errors import HepnnError, TrainingError
+from hepnn.core.columns import Array
+from hepnn.core.errors import TrainingError
 from hepnn.core.parallel import THREADS, Workers
 from hepnn.core.progress import SILENT, Progress
-from hepnn.datasets.branches import adapted
-from hepnn.datasets.dataset import Dataset
+from hepnn.datasets.copies import beyond_chance, row_marks, sample_with_copies
+from hepnn.datasets.dataset import Dataset, File
 from hepnn.datasets.folds import BY_ENTRY, Identity
+from hepnn.datasets.id_branches import branches_shared_with, unused_id
 from hepnn.datasets.packing import quantities
 from hepnn.datasets.ranges import require_one_unit
 from hepnn.datasets.reading import read_dataset
-from hepnn.datasets.recurrence import Recurrence, find_recurrence
+from hepnn.datasets.recurrence import MOST_COLUMNS, Recurrence, find_recurrence
 from hepnn.datasets.survey import FIRST_EVENTS, Survey
 from hepnn.expressions.parsing import quoted
 from hepnn.readers.formats import open_reader
 from hepnn.workflow.schema import Workflow
 
 KEY = ("split", "event_id")
-_LIKE_AN_ID = re.compile(r"(?i)ev|id|entry|index|num|coll")
 
 
 @contextmanager
@@ -37,6 +36,8 @@ def read_for_training(
             require_one_unit(dataset)
             if (better := _better_identity(dataset)) is None:
                 _require_whole_events(dataset)
+                if not workflow.split.event_id and not dataset.identity.names_events:
+                    _require_no_unused_id(dataset)
                 yield dataset
                 return
         identify_by(survey, better)
@@ -51,7 +52,13 @@ def identify_by(survey: Survey, identity: Identity) -> None:
 def _better_identity(dataset: Dataset) -> Identity | None:
     """Events that share a key share a fold, whose network then sees nothing like them."""
     workflow, table, identity = dataset.workflow, dataset.table, dataset.identity
-    keys = table.key[dataset.used_for("train")]
+    trained = dataset.used_for("train")
+    # An event's particles share its key, so there each event counts once.
+    counted = np.ones(len(table), bool)
+    if workflow.each and not identity.names_events:
+        counted[:] = False
+        counted[np.unique(table.values["event"], return_index=True)[1]] = True
+    keys = table.key[trained & counted]
     counts = np.unique(keys, return_counts=True)[1]
     crowded = counts.max(initial=0) > max(20, (0.1 if identity.ids else 0.05) * len(keys))
     # Another tree's events and a teacher's folds hang on the id that there is.
@@ -60,7 +67,7 @@ def _better_identity(dataset: Dataset) -> Identity | None:
     if identity.ids:
         problem = f"the event id ({', '.join(identity.ids)})"
         for number, (name, sample) in enumerate(workflow.samples.items()):
-            own = table.key[table.sample == number]
+            own = table.key[(table.sample == number) & counted]
             among = np.unique(own, return_counts=True)[1]
             constant = len(among) == 1 and len(own) > 20
             if sample.use != "data" and (constant or among.max(initial=0) > max(100, len(own) / 3)):
@@ -101,24 +108,32 @@ def _recurrence(dataset: Dataset, keys: Array) -> Recurrence | None:
     rows = slice(None) if labelled.all() else np.flatnonzero(labelled)
     truth = table.values["targets"][:, 0] if "targets" in table.values else table.label
     columns = {name: x[rows] for name, x in quantities(dataset.layout, table.inputs, 3).items()}
-    return find_recurrence(
-        columns, keys[rows], table.sample[rows], truth[rows], table.stands_for[rows]
-    )
+    known = keys[rows], table.sample[rows], truth[rows]
+    if found := find_recurrence(columns, *known, table.stands_for[rows]):
+        return found
+    # Of an image or a list only a summary is compared, and the finest inputs say the most.
+    names = sorted(columns, key=lambda name: -len(np.unique(columns[name][:1000])))[:MOST_COLUMNS]
+    stacked = np.array([columns[name] for name in names], np.float32)
+    if (
+        len(names) < 2
+        or (sample := sample_with_copies(stacked, *known, table.weight[rows])) is None
+    ):
+        return None
+    return Recurrence(sample, tuple(n for n in columns if n in names), True, coarse=True)
 
 
 def _require_whole_events(dataset: Dataset) -> None:
     """Refuses, or leaves the doubtful case to the report."""
-    workflow, table, ids = dataset.workflow, dataset.table, dataset.identity.ids
+    workflow, table = dataset.workflow, dataset.table
     if (found := _recurrence(dataset, table.key)) is None:
         if dataset.has_test_sample:  # whatever its ids, a test sample is apart from the training
             _require_unseen(dataset, _recurrence(dataset, dataset.used_for("test")))
         return
     # One input alone may follow the luminosity block. And events that were mixed from others'
     # particles share some inputs whatever id the user groups them by.
-    identified = bool(ids) and dataset.identity != BY_ENTRY
     doubtful = len(found.inputs) == 1 or (workflow.split.event_id and dataset.events is not None)
     dataset.recurrence = describe(dataset, found)
-    if found.whole_rows or not (identified and doubtful):
+    if found.whole_rows or not (dataset.identity.names_events and doubtful):
         raise TrainingError(dataset.recurrence, key=KEY)
 
 
@@ -136,7 +151,11 @@ def describe(dataset: Dataset, found: Recurrence) -> str:
     name = list(dataset.workflow.samples)[found.sample]
     listed = ", ".join(found.inputs[:4]) + ", ..." * (len(found.inputs) > 4)
     what = "copies of one event" if found.whole_rows else "candidates of one event"
-    likely = ", ".join(_likely_ids(dataset, found) or found.inputs[:2])
+    file = _first_file(dataset, found.sample)
+    shared = branches_shared_with(file, found.inputs) if file else []
+    likely = ", ".join(
+        [quoted(branch) for branch in shared] or found.inputs[: 2 + 4 * found.coarse]
+    )
     return (
         f"In '{name}', rows with the same {listed} fall into different folds. If they are {what}, "
         "a network is tested on events that it has seen. Set split.event_id to what they share, "
@@ -144,29 +163,36 @@ def describe(dataset: Dataset, found: Recurrence) -> str:
     )
 
 
-def _likely_ids(dataset: Dataset, found: Recurrence) -> list[str]:
-    """The branches that are equal where the recurring inputs are, and otherwise vary."""
-    file = next(
-        f for f, shard in dataset.filled if dataset.number(f) == found.sample and shard.rows
-    )
-    plan, chunk = file.sample.plan, next(open_reader(file.source).chunks(50_000))
-    rows = plan.rows(chunk)
-    inputs = quantities(rows.packed.layout, rows.packed.inputs, 3)
-    values = np.stack([inputs[name] for name in found.inputs])
-    order = np.lexsort(values)
-    again = np.flatnonzero((values[:, order[1:]] == values[:, order[:-1]]).all(0))
-    first, second = rows.entry[order[again]], rows.entry[order[again + 1]]
-    chunk, matches = adapted(chunk, plan.rename, plan.defaults), []
-    for name in sorted(chunk.names, key=lambda n: not _LIKE_AN_ID.search(n))[
-        : 300 * bool(len(again))
-    ]:
-        with suppress(HepnnError):  # an unreadable branch is no candidate
-            if isinstance(column := chunk[name], Numbers) and not column.constant:
-                distinct = len(np.unique(column.data[rows.entry]))
-                equal = np.mean(column.data[first] == column.data[second])
-                if equal > 0.7 and distinct > 0.3 * (len(order) - len(again)):
-                    matches.append((column.kind == "f", not _LIKE_AN_ID.search(name), name))
-    matches.sort(key=lambda match: match[:2])
-    return [
-        quoted(name) for *_, name in matches[: 2 if matches and matches[0][:2] == (1, 1) else 1]
-    ]
+def repeated_data(dataset: Dataset) -> str | None:
+    """Says so if data events come twice, as they do in overlapping trigger streams."""
+    table, data = dataset.table, dataset.used_for("data")
+    if not data.any() or dataset.workflow.each:
+        return None
+    columns = list(quantities(dataset.layout, table.inputs, 3).values())[:MOST_COLUMNS]
+    stacked = np.array(columns, np.float32)
+    marks = row_marks(stacked[:, data])
+    marks ^= table.key[data] * dataset.identity.names_events
+    share = 1 - len(np.unique(marks)) / len(marks)
+    if share > 0.01 and beyond_chance(stacked, data):
+        return f"{share:.0%} of the data's rows are copies of others, and each is counted."
+    return None
+
+
+def _first_file(dataset: Dataset, sample: int) -> File | None:
+    files = (f for f, shard in dataset.filled if dataset.number(f) == sample and shard.rows)
+    return next(files, None)
+
+
+def _require_no_unused_id(dataset: Dataset) -> None:
+    """Candidates may be alike without being equal, and only an id then shows their event."""
+    for number in np.flatnonzero(dataset.with_use("train")):
+        if (file := _first_file(dataset, int(number))) and (found := unused_id(file)):
+            name = quoted(found)
+            raise TrainingError(
+                f"in '{file.sample.name}', rows with the same '{found}' have similar inputs, as "
+                "candidates of one event do, and would fall into different folds. Set "
+                f"split.event_id to {name}. A sample that spells it otherwise needs 'rename'. If "
+                f"one lacks it or has a placeholder, give it 'defaults: {{{found}: 0}}' and write "
+                f"'where({name} > 0, {name}, Entry$)'",
+                key=KEY,
+            )

@@ -13,7 +13,7 @@ from hepnn.core.errors import ExpressionError, HepnnError, InputError, KeyPath, 
 from hepnn.core.layout import Layout
 from hepnn.core.pieces import in_pieces
 from hepnn.datasets.branches import adapted, stored_name
-from hepnn.datasets.folds import BY_ENTRY, Identity, content_keys, id_keys, mix
+from hepnn.datasets.folds import Identity, content_keys, id_keys, mix
 from hepnn.datasets.grouping import event_labels, first_entries
 from hepnn.datasets.packing import check_input, first_infinite, pack, quantities, unfolded
 from hepnn.datasets.particle_lists import SOURCE_INDEX
@@ -303,7 +303,7 @@ class _Pass:
             with EventScope(chunk, self.plan.selection, raw=True) as scope:
                 ids = [_id(scope, text) for text in identity.ids]
             keys = id_keys(ids, len(chunk))
-            if self.truth.sample and identity != BY_ENTRY:
+            if self.truth.sample and identity.names_events:
                 self.first_entry = first_entries(keys, ids)
             return keys
         for branches in identity.branches:

@@ -1,14 +1,16 @@
 """Where the inputs lay in training, and whether other events lie there too."""
 
 import re
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from hepnn.core.checks import Check, verdict
-from hepnn.core.columns import Array
+from hepnn.core.chunk import Chunk
+from hepnn.core.columns import Array, Numbers, innermost
 from hepnn.core.errors import InputError
 from hepnn.core.inputs import Inputs, take_rows
 from hepnn.core.layout import Layout
@@ -22,6 +24,8 @@ SOME_ROWS, FEWEST_ROWS = 256, 10
 THOUSAND = (200, 5000)  # wide, since two processes differ by a few times in one unit too
 NOTABLE = 0.05
 _MOMENTUM = re.compile(r"(?i)mass|energy|pt\b|(?<![a-z])(pt|met|ht|mt|m|e|p|p[xyz])(?![a-z])")
+Sizes = Sequence[tuple[str, Mapping[str, float]]]
+"""Each file's name, and the typical size of its quantities."""
 
 
 @dataclass(frozen=True)
@@ -127,12 +131,22 @@ def _problem(name: str, trained: InputRange, values: Array, outside: float) -> s
     return None
 
 
-def _unit_clashes(dataset: "Dataset") -> dict[str, str]:
-    """For each input that is a thousand times larger in one file than in another, a sentence."""
+def momentum_sizes(chunk: Chunk) -> dict[str, float]:
+    """The median absolute value of each momentum, mass or energy that was read from the chunk."""
+    sizes: dict[str, float] = {}
+    for name, column in chunk.loaded.items():
+        if _MOMENTUM.search(name) and isinstance(values := innermost(column), Numbers):
+            size = _sizes(values.floats().ravel(), (0.5,)) if values.kind == "f" else None
+            sizes |= {} if size is None else {name: float(size[0])}
+    return sizes
+
+
+def _unit_clashes(files: Sizes) -> dict[str, str]:
+    """For each name that is a thousand times larger in one file than in another, a sentence."""
     sizes: dict[str, list[tuple[float, str]]] = {}
-    for file, shard in dataset.filled:
-        for name, size in shard.typical.items():
-            sizes.setdefault(name, []).append((size, str(file.source)))
+    for file, typical in files:
+        for name, size in typical.items():
+            sizes.setdefault(name, []).append((size, file))
     clashes = {}
     for name, found in sizes.items():
         found.sort()
@@ -147,17 +161,33 @@ def _unit_clashes(dataset: "Dataset") -> dict[str, str]:
     return clashes
 
 
+def _input_clashes(dataset: "Dataset") -> dict[str, str]:
+    return _unit_clashes([(str(file.source), shard.typical) for file, shard in dataset.filled])
+
+
+def _two_units(text: str) -> InputError:
+    return InputError(
+        f"{text} Is one in MeV and the other in GeV? Give the samples one unit: with "
+        "'defaults: {scale: 0.001}' for the one and 1 for the other, expressions can "
+        "multiply by 'scale'",
+        key=("samples",),
+    )
+
+
 def require_one_unit(dataset: "Dataset") -> None:
-    for name, text in _unit_clashes(dataset).items():
+    for name, text in _input_clashes(dataset).items():
         if _MOMENTUM.search(name):
-            raise InputError(
-                f"{text} Is one in MeV and the other in GeV? Give the samples one unit: with "
-                "'defaults: {scale: 0.001}' for the one and 1 for the other, expressions can "
-                "multiply by 'scale'",
-                key=("inputs",),
-            )
+            raise _two_units(text)
+
+
+def require_one_stored_unit(files: Sizes) -> None:
+    """Inputs don't show it if they are logarithms, or if a cut leaves nothing of a file. One
+    branch may differ for physical reasons, as a light particle's mass does, but not all."""
+    clashes, counts = _unit_clashes(files), Counter(name for _, sizes in files for name in sizes)
+    if clashes and all(name in clashes for name, count in counts.items() if count > 1):
+        raise _two_units(next(iter(clashes.values())))
 
 
 def unit_checks(dataset: "Dataset") -> list[Check]:
-    problems = (f"{text} Are their units the same?" for text in _unit_clashes(dataset).values())
+    problems = (f"{text} Are their units the same?" for text in _input_clashes(dataset).values())
     return verdict("Units", problems, "No input is 1,000 times larger in one file than another.")

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from hepnn.core.columns import Array
+from hepnn.datasets.copies import SURPRISING, beyond_chance
 
 MOST_COLUMNS, MOST_PAIRS = 24, 1000
 FEWEST_VALUES, FEWEST_PAIRS = 30, 10
-SURPRISING = 20  # exceptions that chance would give, where there are next to none
 NOTABLE = 0.01  # of a sample's distinct values
 MOST_ROWS = 100  # of one event, typically; more are a category, such as a run's conditions
 
@@ -26,6 +26,8 @@ class Recurrence:
     """Those that come back together."""
     whole_rows: bool
     """Whether all inputs do, as in copies."""
+    coarse: bool = False
+    """Whether it takes many of the inputs to tell two rows apart."""
 
 
 @dataclass
@@ -130,7 +132,11 @@ def _evidence(
     if memorable and unrelated.any() and (few or repeats.equal.shape[1] > MOST_PAIRS / 2):
         return shared, whole_rows
     telling = memorable or unrelated.sum() >= 3 or (whole_rows and differing < 0.02)
-    return (shared, whole_rows) if few and telling and _continuous(own) else None
+    if not (few and telling and _continuous(own)):
+        return None
+    # A function of several rounded inputs looks continuous, and repeats where they all do.
+    rounded = len(shared) > 1 and not beyond_chance(ranks[shared], np.isin(sample, sample[equal]))
+    return None if rounded else (shared, whole_rows)
 
 
 def _mixed_share(rows: Array, columns: Array, truth: Array) -> float:

@@ -16,8 +16,10 @@ from hepnn.datasets import cache
 from hepnn.datasets.branches import adapted, stored_name
 from hepnn.datasets.disk_space import require_cache_space, shard_bytes
 from hepnn.datasets.folds import Folds, Identity, usual_ids
+from hepnn.datasets.grouping import is_rounded
 from hepnn.datasets.normalisation import Normalisation, NormalisationPlanner, mix_classes
 from hepnn.datasets.plan import Plan, Truth
+from hepnn.datasets.ranges import momentum_sizes, require_one_stored_unit
 from hepnn.datasets.rows import Rows, common_layout
 from hepnn.datasets.scopes import EventScope
 from hepnn.datasets.variations import varied
@@ -78,6 +80,8 @@ class _Findings:
     failures: dict[str, HepnnError | None] = field(default_factory=dict)
     generated_bytes: dict[str, float] = field(default_factory=dict)
     """What each sample's generator has yet to store."""
+    momenta: dict[str, list[tuple[str, dict[str, float]]]] = field(default_factory=dict)
+    """The files' typical momenta, by their sample's `defaults`, which may hold its unit."""
 
 
 def survey(
@@ -97,6 +101,8 @@ def survey(
             samples.append(_survey_sample(workflow, name, sources[name], found, progress))
     for error in filter(None, found.failures.values()):
         raise error
+    for files in found.momenta.values():
+        require_one_stored_unit(files)
     mix_classes(workflow, {sample.name: sample.normalisation for sample in samples})
     for each in samples:
         with at("samples", each.name):
@@ -241,11 +247,14 @@ def _survey_sample(
             plan = replace(plan, truth=replace(plan.truth, weight=weight))
             if len(sources) == 1:  # a misspelt name explains more than the branch it leaves unknown
                 _check_renames(name, sample.rename, names)
-            found.ids.append(usual_ids(visible.names))
+            ids = usual_ids(visible.names)
+            found.ids.append([] if ids and is_rounded(visible[ids[-1]]) else ids)
             found.branches.append(plan.input_branches(chunk))
             in_pieces(partial(_try_names, workflow, found), visible)
         rows = plan.rows(chunk)
         if len(chunk):
+            alike = found.momenta.setdefault(str(sorted(sample.defaults.items())), [])
+            alike.append((str(source), momentum_sizes(chunk)))
             if not any(earlier.events for earlier in first):
                 plan.check_units(chunk)
             planner.add_weights(_weights(workflow, weight, visible), rows.per_event["weight"])

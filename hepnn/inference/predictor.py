@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from hepnn.core.chunk import Chunk
-from hepnn.core.columns import Array, Column, Lists, Numbers
+from hepnn.core.columns import Array, Column, Lists, Numbers, innermost
 from hepnn.core.conversion import to_awkward
 from hepnn.core.errors import ExpressionError, InputError, InputWarning, at
 from hepnn.core.inputs import Inputs
@@ -109,13 +109,20 @@ class Predictor:
     ) -> Iterator[dict[str, Column]]:
         """The output columns, chunk by chunk. `keep` adds the kept branches that the file has."""
         told: set[str] = set()
+        place = f"{reader.source}: " * reader.source.is_file
+        entries = selected = 0
         with at(file=str(reader.source)):
             for columns, problems in self._stream(reader, keep, stop, workers):
                 for name in [name for name in problems if name not in told and stop is None]:
-                    place = f"{reader.source}: " * reader.source.is_file
                     warnings.warn(f"{place}{problems[name]}", InputWarning, stacklevel=2)
                     told.add(name)
+                passing = innermost(columns["selected"])
+                assert isinstance(passing, Numbers)
+                entries, selected = entries + len(passing.data), selected + int(passing.data.sum())
                 yield columns
+        if entries >= 100 and not selected and reader.source.is_file and stop is None:
+            text = f"{place}Nothing passes the cuts. Are the units those of the training?"
+            warnings.warn(text, InputWarning, stacklevel=2)
 
     def _stream(
         self, reader: Reader, keep: bool, stop: int | None, workers: Workers

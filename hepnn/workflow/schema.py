@@ -282,7 +282,7 @@ class Workflow(Selection):
             tested = any(sample.use == "test" for sample in self.samples.values())
             return [ANOMALY, NORMAL] if tested else []
         listed = self._listed_classes
-        first = self.signals or [name for name in listed if not _BACKGROUND.search(name)][:1]
+        first = self.signals or [name for name in listed if not named_background(name)][:1]
         return list(dict.fromkeys([*first, *listed]))
 
     @property
@@ -298,8 +298,8 @@ class Workflow(Selection):
         if self.signal:
             return list(dict.fromkeys(self.signal))
         listed = self._listed_classes
-        others = [name for name in listed if not _BACKGROUND.search(name)]
-        named = [name for name in others if _SIGNAL.search(name) and not _NEGATED.search(name)]
+        others = [name for name in listed if not named_background(name)]
+        named = [name for name in listed if named_signal(name)]
         hypotheses = {self.label(name) for name, s in self.samples.items() if s.parameters}
         for found in (
             [name for name in others if name in hypotheses],
@@ -324,6 +324,14 @@ class Workflow(Selection):
         except HepnnError as error:
             locate(error, self._file, self._lines)
             raise
+
+
+def named_background(name: str) -> bool:
+    return bool(_BACKGROUND.search(name))
+
+
+def named_signal(name: str) -> bool:
+    return bool(_SIGNAL.search(name)) and not (_NEGATED.search(name) or named_background(name))
 
 
 def locate(error: HepnnError, file: str, lines: dict[KeyPath, int]) -> None:

@@ -1,18 +1,19 @@
 """What counts as signal and as background in a search, and its best cut."""
 
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hepnn.core.columns import Array
 from hepnn.datasets.dataset import Dataset
-from hepnn.datasets.shards import ROWS, SQUARES
+from hepnn.datasets.shards import ROWS, SQUARES, WEIGHT
 from hepnn.datasets.splitting import tested_samples
 from hepnn.evaluation import Estimate, ams, best_cut
 from hepnn.expressions.parsing import is_number
 from hepnn.jobs.results.outcome import Outcome, against
 from hepnn.jobs.results.scoring import Scored
+from hepnn.workflow.schema import named_signal
 
 BLINDED_SIGNAL = 0.9
 
@@ -42,11 +43,14 @@ def blind_from(outcome: Outcome) -> float:
     """The first output from which data is hidden. Every signal has its say, since one may lie
     where another doesn't."""
     workflow, scored = outcome.dataset.workflow, outcome.tallies.columns[0]
+    samples = workflow.samples
     label, cuts = class_of(outcome.dataset, scored), []
+    by_name = [s.use == "predict" and named_signal(workflow.label(n)) for n, s in samples.items()]
+    label = np.where((label < 0) & np.array(by_name)[scored.sample], 0, label)
     hypothesis = np.array(
         [
             number if sample.parameters or sample.use == "predict" else -1
-            for number, sample in enumerate(workflow.samples.values())
+            for number, sample in enumerate(samples.values())
         ]
     )[scored.sample]
     for k in range(len(workflow.signals)):
@@ -60,28 +64,68 @@ def blind_from(outcome: Outcome) -> float:
     return float(min(cuts, default=-np.inf))
 
 
-def lacking_yields(dataset: Dataset) -> str | None:
+class NoYields(NamedTuple):
+    reason: str
+    mistake: bool = False
+    """Whether the workflow has some yields, and so was probably meant to have all."""
+
+
+def _scaling(dataset: Dataset, number: int) -> str:
+    """What a sample's weights are."""
+    sample, totals = dataset.survey.samples[number], dataset.totals[number].sum(0)
+    if dataset.workflow.luminosity and sample.normalisation.origin:
+        return "cross section"
+    if sample.normalisation.generator_weight:
+        return "generator"
+    given = [text for text in (sample.plan.truth.weight, sample.plan.truth.scale_factors) if text]
+    if not given:
+        return "stated" if dataset.workflow.samples[sample.name].weight else "none"
+    # Signs and pile-up corrections are about 1 in size, and scale nothing.
+    about_one = 0.6 * totals[ROWS] < totals[SQUARES] < 1.6 * totals[ROWS]
+    factor = any(is_number(text) and float(text) != 1 for text in given)
+    return "yield" if factor or not about_one else "stated"
+
+
+def lacking_yields(dataset: Dataset) -> NoYields | None:
     """Why the weights aren't numbers of expected events, if they aren't."""
-    workflow = dataset.workflow
+    workflow, names = dataset.workflow, list(dataset.workflow.samples)
     if workflow.report.yields:
         return None
     if workflow.each:
-        return "the rows are particles, not events"
-    normalised, scaled = [], False
-    for number, sample in enumerate(dataset.survey.samples):
-        if not tested_samples(dataset)[number]:
-            continue
-        truth, totals = sample.plan.truth, dataset.totals[number].sum(0)
-        normalised.append(bool(workflow.luminosity and sample.normalisation.origin))
-        if not normalised[-1] and sample.normalisation.generator_weight:
-            return f"'{sample.name}' has only its generator's weights"
-        given = [text for text in (truth.weight, truth.scale_factors) if text]
-        # Signs and pile-up corrections are about 1 in size, and scale nothing.
-        about_one = 0.6 * totals[ROWS] < totals[SQUARES] < 1.6 * totals[ROWS]
-        scaled |= any(map(is_number, given)) or bool(given and not about_one)
-    if any(normalised):
-        return None if all(normalised) else "only some samples have a cross section"
-    return None if scaled else "no sample is scaled to a cross section or a yield"
+        return NoYields("the rows are particles, not events")
+    labelled = np.isin(list(map(workflow.label, names)), workflow.labels)
+    counted = tested_samples(dataset) | (dataset.with_use("predict") & labelled)
+    first = {_scaling(dataset, k): names[k] for k in np.flatnonzero(counted)[::-1]}
+    if "generator" in first:
+        scaled = bool(first.keys() & {"cross section", "yield"})
+        return NoYields(f"'{first['generator']}' has only its generator's weights", scaled)
+    if "cross section" in first and len(first) > 1:
+        return NoYields("only some samples have a cross section", True)
+    if not first.keys() & {"cross section", "yield"}:
+        return NoYields("no sample is scaled to a cross section or a yield")
+    if "none" in first:
+        reason = f"'{first['yield']}' has weights and '{first['none']}' has none"
+        return NoYields(f"{reason}; 'weight: 1' says that each of its events counts once", True)
+    return _partly_tested(dataset)
+
+
+def _partly_tested(dataset: Dataset) -> NoYields | None:
+    """Test samples replace the training's in all figures, so they need the whole yield."""
+    trained, tested = dataset.with_use("train"), dataset.with_use("test")
+    scaled = {_scaling(dataset, int(k)) for k in np.flatnonzero(trained)} & {
+        "cross section",
+        "yield",
+    }
+    for k, name in enumerate(dataset.workflow.labels if dataset.has_test_sample and scaled else []):
+        whole, part = (dataset.totals[own, k + 1].sum(0) for own in (trained, tested))
+        error = np.sqrt(whole[SQUARES] + part[SQUARES])
+        if whole[WEIGHT] - part[WEIGHT] > max(0.1 * whole[WEIGHT], 3 * error):
+            return NoYields(
+                f"the test samples of '{name}' have a yield of {part[WEIGHT]:.4g}, and its "
+                f"training samples one of {whole[WEIGHT]:.4g}",
+                True,
+            )
+    return None
 
 
 def best_cut_metrics(outcome: Outcome) -> dict[str, Any]:

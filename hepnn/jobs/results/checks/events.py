@@ -6,10 +6,12 @@ import numpy as np
 
 from hepnn.core.checks import Check, verdict
 from hepnn.datasets.folds import BY_ENTRY, mix
+from hepnn.datasets.identification import repeated_data
 from hepnn.datasets.normalisation import ALL_ENTRIES
 from hepnn.jobs.results.figures import Metrics
 from hepnn.jobs.results.outcome import Outcome
 from hepnn.jobs.results.search import BLINDED_SIGNAL, lacking_yields
+from hepnn.workflow.schema import named_background
 
 
 def event_checks(outcome: Outcome, metrics: Metrics) -> Iterator[Check]:
@@ -34,16 +36,31 @@ def event_checks(outcome: Outcome, metrics: Metrics) -> Iterator[Check]:
     if outcome.splits.folds.test and not dataset.has_test_sample:
         passed = "The held-out events have their share of the large weights."
         yield from verdict("Hold-out", _hold_out(outcome), passed)
-    if outcome.labels and (reason := lacking_yields(dataset)):
-        text = f"There is no significance, because {reason}. report.yields can give the yields."
-        partial = "only some" in reason
-        yield Check("Yields", "failed" if partial else "skipped", text)
+    if outcome.labels and (lacking := lacking_yields(dataset)):
+        text = f"There is no significance, because {lacking.reason}."
+        text += " report.yields can give the yields."
+        yield Check("Yields", "failed" if lacking.mistake else "skipped", text)
+    elif outcome.labels:
+        yield from verdict("Yields", _left_out(outcome), "The weights are numbers of events.")
     if outcome.goal != "regress" and dataset.with_use("data").any():
         yield _blinding(outcome)
 
 
+def _left_out(outcome: Outcome) -> Iterator[str]:
+    workflow = outcome.dataset.workflow
+    for name, sample in workflow.samples.items():
+        unlabelled = sample.use == "predict" and not sample.label and name not in outcome.labels
+        if unlabelled and named_background(name):
+            yield (
+                f"The significance leaves out {name}. To count it, give it a background's "
+                "'label'; any other label confirms that it isn't one."
+            )
+
+
 def _copies(outcome: Outcome) -> Iterator[str]:
     dataset, table = outcome.dataset, outcome.table
+    if text := repeated_data(dataset):
+        yield text
     if dataset.events is None:
         return
     labelled = np.flatnonzero(table.label >= 0)

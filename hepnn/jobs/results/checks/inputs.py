@@ -7,12 +7,13 @@ import numpy as np
 from hepnn.core.checks import Check, verdict
 from hepnn.core.columns import Array
 from hepnn.core.errors import InputError
-from hepnn.core.inputs import take_rows
+from hepnn.core.inputs import Inputs, take_rows
 from hepnn.datasets.packing import quantities
 from hepnn.datasets.ranges import ALL_CHANNELS, RangeCheck, unit_checks
 from hepnn.datasets.shards import ROWS
 from hepnn.evaluation import auc
 from hepnn.jobs.results.outcome import Outcome
+from hepnn.jobs.results.search import blind_from
 
 SENTINELS = (-99, -999, -9999, -99999, 999, 9999)
 PERFECT = 0.999
@@ -148,13 +149,20 @@ def _constant(outcome: Outcome, trained: Array) -> Iterator[str]:
 def _ranges(outcome: Outcome) -> Iterator[str]:
     dataset, table = outcome.dataset, outcome.table
     check = RangeCheck(outcome.predictor.description.ranges)
+    blind = dataset.workflow.report.blind and outcome.goal != "regress"
+
+    def inputs_of(rows: Array) -> Inputs:
+        return {key: take_rows(values, rows) for key, values in table.inputs.items()}
+
     for number, (name, sample) in enumerate(dataset.workflow.samples.items()):
         anomalous = outcome.goal == "reconstruct" and sample.use == "test"
         if sample.use != "train" and not anomalous:
             rows = np.flatnonzero(table.sample == number)
-            inputs = {key: take_rows(values, rows) for key, values in table.inputs.items()}
             try:
-                problems = list(check(dataset.layout, inputs).values())
+                problems = check(dataset.layout, inputs_of(rows))
+                if sample.use == "data" and blind:  # an excess would lie outside the range too
+                    visible = rows[outcome.scores[rows, 0] < blind_from(outcome)]
+                    problems = check(dataset.layout, inputs_of(visible))
             except InputError as error:
-                problems = [f"{error.message}."]
-            yield from (f"Sample {name}: {text}" for text in problems[:3])
+                problems = {"": f"{error.message}."}
+            yield from (f"Sample {name}: {text}" for text in list(problems.values())[:3])
