@@ -131,7 +131,7 @@ class Plan:
         def check(part: Chunk) -> None:
             run = _Pass(self, part)
             run.run()
-            require_file_in_gev(run.events)
+            require_file_in_gev(run.events, run.events)
 
         with at(file=chunk.source), np.errstate(all="ignore"):
             in_pieces(check, adapted(chunk, self.rename, self.defaults))

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 # A pT in GeV, and the share and number of particles above it that no LHC sample has.
 IMPLAUSIBLE = ((7000, 0.01, 3), (2500, 0.5, 20))
 MASSES_IN_MEV = (105.658, 139.570, 493.677, 938.272)  # μ, π, K, p
+MOST_PARTICLES = 10_000
 
 
 def _too_hard(particles: Particles) -> str | None:
@@ -99,16 +100,19 @@ def assume_gev(what: str, scope: "EventScope", remedy: str) -> None:
     scope.assumed_gev.setdefault(what, remedy)
 
 
-def require_file_in_gev(scope: "EventScope") -> None:
+def require_file_in_gev(scope: "EventScope", short: "EventScope") -> None:
     """Soft particles look the same in either unit, but the file's other collections may tell.
-    The scope has evaluated the workflow's expressions."""
+    The scope has evaluated the workflow's expressions; what it hasn't read comes from `short`,
+    the file's first events."""
     stated = any(entry.units for entry in scope.selection.particles.values())
     if stated or not scope.assumed_gev or scope.format1:
         return
     what, remedy = next(iter(scope.assumed_gev.items()))
-    for name in list_collections(scope.chunk.names):
+    for name, members in list_collections(scope.chunk.names).items():
+        own = scope if scope.chunk.loaded.keys() & members.components.values() else short
         try:
-            particles = particles_in(scope.collection(name))  # type: ignore[arg-type]
+            particles = particles_in(own.collection(name))  # type: ignore[arg-type]
+            particles = particles.take(np.arange(min(len(particles), MOST_PARTICLES)))
             evidence = _too_hard(particles) or _too_heavy(particles)
         except HepnnError:  # what can't be read says nothing
             continue

@@ -60,7 +60,7 @@ def read(
     else:
         sources = [Source("the events passed to read", arrays=files)]
 
-    def evaluate(chunk: Chunk, check_units: bool = False) -> Any:
+    def evaluate(first_events: Chunk | None, chunk: Chunk) -> Any:
         scope, raw = EventScope(chunk, selection), EventScope(chunk, selection, raw=True)
         names = fields or [*selection.particles, *selection.define, *selection.keep] or chunk.names
         kept = set(selection.keep) - selection.define.keys() if selection.missing else ()
@@ -73,22 +73,27 @@ def read(
                 name: _as_array((stored if name in kept else selected).evaluate(quoted(name)))
                 for name in names
             }
-            if check_units:
-                require_file_in_gev(scope)
+            if first_events is not None:
+                require_file_in_gev(scope, EventScope(first_events, selection))
         return (
             ak.zip(arrays, depth_limit=1, behavior=vector.backends.awkward.behavior)
             if arrays
             else ak.Array([])
         )
 
-    def chunks() -> Iterator[Chunk]:
-        for source in sources:
-            reader = open_reader(source)
-            if source is sources[0] and (selection.particles or selection.define):
-                in_pieces(partial(evaluate, check_units=True), next(reader.chunks(FIRST_EVENTS)))
-            yield from reader.chunks()
+    def chunks() -> Iterator[tuple[Chunk | None, Chunk]]:
+        """The very first comes with the events that its units are checked on."""
+        unchecked = bool(selection.particles or selection.define)
+        for reader in map(open_reader, sources):
+            first_events = next(reader.chunks(FIRST_EVENTS)) if unchecked else None
+            for chunk in reader.chunks():
+                yield first_events, chunk
+                first_events, unchecked = None, unchecked and not len(chunk)
 
-    parts = [part for pieces in in_order(partial(in_pieces, evaluate), chunks()) for part in pieces]
+    def pieces(task: tuple[Chunk | None, Chunk]) -> list[Any]:
+        return in_pieces(partial(evaluate, task[0]), task[1])
+
+    parts = [part for done in in_order(pieces, chunks()) for part in done]
     return parts[0] if len(parts) == 1 else ak.concatenate(parts)
 
 
