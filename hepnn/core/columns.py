@@ -223,6 +223,10 @@ def spans(starts: Array, counts: Array) -> Array:
     return np.asarray(np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], counts))
 
 
+def has_repeats(values: Array) -> bool:
+    return bool((np.diff(np.sort(values)) == 0).any())
+
+
 def by_event(values: Array, events: Array | None) -> Array:
     """The sum of each event's values. Rows with equal `events` are one event; with None, each
     row is its own."""

@@ -1,8 +1,10 @@
 """Finds copies of whole rows, however coarse each input is. Columns are [inputs, rows]."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from hepnn.core.columns import Array
+from hepnn.core.columns import Array, has_repeats
 from hepnn.datasets.folds import mix
 
 MOST_DISTINCT, MOST_GROUPS = 10_000, 200
@@ -11,9 +13,9 @@ SURPRISING = 20  # exceptions that chance would give, where there are next to no
 NOTABLE = 0.01  # of a sample's rows, or of its Σw²
 
 
-def row_marks(columns: Array) -> Array:
-    """A number for each row, which its copies share."""
-    marks = np.zeros(columns.shape[1], np.uint64)
+def row_marks(columns: Array | Sequence[Array], keys: Array | None = None) -> Array:
+    """A number for each row, which its copies share. With `keys`, a copy has the same key too."""
+    marks = np.zeros(len(columns[0]), np.uint64) if keys is None else keys
     for column in columns:
         marks = mix(marks ^ np.ascontiguousarray(column, np.float32).view(np.uint32))
     return marks
@@ -41,7 +43,7 @@ def sample_with_copies(
     """A sample in which equal rows with different keys have one truth, although the rows nearest
     to them often have another. Rows that are equal by chance differ as their neighbours do."""
     marks = row_marks(columns)
-    if not (np.diff(np.sort(marks)) == 0).any():
+    if not has_repeats(marks):
         return None
     _, first, group = np.unique(marks, return_index=True, return_inverse=True)
     apart = keys != keys[first][group]

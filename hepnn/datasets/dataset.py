@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from hepnn.core.columns import Array
+from hepnn.core.columns import Array, has_repeats
 from hepnn.core.errors import InputError
 from hepnn.core.inputs import Inputs
 from hepnn.core.layout import FEATURES, Layout
@@ -198,7 +198,7 @@ class Dataset:
         """For each row of the table, a number that it shares with the other rows of its event;
         None if each row is an event of its own."""
         labels = self.event_labels(self.table.values)
-        return labels if (np.diff(np.sort(labels)) == 0).any() else None
+        return labels if has_repeats(labels) else None
 
     def event_labels(self, per_row: dict[str, Array]) -> Array:
         return per_row["key" if self.copies else "event"]

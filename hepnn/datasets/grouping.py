@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hepnn.core.columns import Array, Column, Numbers
-from hepnn.datasets.folds import mix
+from hepnn.core.columns import Array, Column, Numbers, has_repeats
+from hepnn.datasets.copies import row_marks
 
 IN_ORDER = 0.8  # the share of steps in one direction that shows ids to be counting
 
@@ -49,10 +49,8 @@ def first_entries(keys: Array, ids: Sequence[Numbers]) -> Array:
 def event_labels(keys: Array, first: Array, columns: Sequence[Array]) -> Array:
     """For each row, a number that it shares with the other rows of its event and with their
     copies, in any file. `first` is the row's event's first entry, and `columns` are its inputs."""
-    labels = keys
-    for column in columns[:8]:
-        labels = mix(labels ^ np.ascontiguousarray(column, np.float32).view(np.uint32))
-    if (first[1:] > first[:-1]).all() and not (np.diff(np.sort(keys)) == 0).any():
+    labels = row_marks(columns[:8], keys)
+    if (first[1:] > first[:-1]).all() and not has_repeats(keys):
         return labels
     _, leading, which = np.unique(first, return_index=True, return_inverse=True)
     if _returning(keys[leading], [column[leading] for column in columns[:64]]):

@@ -170,8 +170,7 @@ def repeated_data(dataset: Dataset) -> str | None:
         return None
     columns = list(quantities(dataset.layout, table.inputs, 3).values())[:MOST_COLUMNS]
     stacked = np.array(columns, np.float32)
-    marks = row_marks(stacked[:, data])
-    marks ^= table.key[data] * dataset.identity.names_events
+    marks = row_marks(stacked[:, data], table.key[data] if dataset.identity.names_events else None)
     share = 1 - len(np.unique(marks)) / len(marks)
     if share > 0.01 and beyond_chance(stacked, data):
         return f"{share:.0%} of the data's rows are copies of others, and each is counted."

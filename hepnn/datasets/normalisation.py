@@ -30,7 +30,7 @@ FB_PER_PB = 1000
 ALL_ENTRIES = "the sum over all entries"
 _STATED = "the workflow"
 
-_ROUNDING = 1.05
+ROUNDING = 1.05
 _NEGATIVE_WEIGHTS_CUT = 1.5  # a skim that cut all negative weights, if a quarter were negative
 
 
@@ -46,7 +46,7 @@ class Normalisation:
     """Whether the events come straight from a generator, uncut and with its cross section."""
     typical_weight: Estimate = field(default=Estimate(1))
     """The mean |w| of the generator's weight, in the first events."""
-    headroom: float = _ROUNDING
+    headroom: float = ROUNDING
     """How many times Σw the entries' weights can add up to."""
     ignored: tuple[str, ...] = ()
     """Branches that look like a weight, and that the workflow says nothing of."""

@@ -81,8 +81,8 @@ class RangeCheck:
 
     def __init__(self, ranges: Mapping[str, InputRange]) -> None:
         self.ranges = ranges
-        limits = [(each.low, each.high, each.missing) for each in ranges.values()]
-        self.low, self.high, self.missing = np.reshape(limits, (-1, 3)).T[..., None]
+        limits = [(each.low, each.high) for each in ranges.values()]
+        self.low, self.high = np.reshape(limits, (-1, 2)).T[..., None]
 
     def __call__(self, layout: Layout, inputs: Inputs) -> dict[str, str]:
         """A sentence for each input that lies elsewhere. Refuses one in another unit."""

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
-from hepnn.core.columns import Array, Column, Lists, Numbers, by_event
+from hepnn.core.columns import Array, Column, Lists, Numbers, by_event, has_repeats
 from hepnn.core.errors import InputError, OutputError
 from hepnn.core.inputs import Inputs, Ragged, take_rows
 from hepnn.core.layout import Layout
@@ -85,7 +85,7 @@ def write_shard(rows: Rows, path: Path) -> Shard:
     label, weight = arrays.get("row/label", entry), arrays["row/weight"]
     present = np.flatnonzero(np.bincount(label + 1)) - 1
     sums = [np.bincount(label + 1, w) for w in (None, weight < 0, weight, weight * weight)]
-    if (np.diff(np.sort(event := arrays.get("row/event", entry))) == 0).any():
+    if has_repeats(event := arrays.get("row/event", entry)):
         for k in present:
             sums[SQUARES][k + 1] = np.square(by_event(weight[label == k], event[label == k])).sum()
     return Shard(

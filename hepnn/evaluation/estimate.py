@@ -55,6 +55,11 @@ def error_of_sum(values: Array, weights: Array, variances: Any = None, events: A
     return float(np.sqrt(max((as_variances(variances, weights) * np.square(values)).sum(), 0)))
 
 
+def weighted_quantiles(values: Array, weights: Array, levels: Any) -> Array:
+    """By |w|, since signed weights give no ordered quantiles."""
+    return np.asarray(np.quantile(values, levels, weights=np.abs(weights), method="inverted_cdf"))
+
+
 def weighted_mean(
     values: Any, weights: Any = None, variances: Any = None, events: Any = None
 ) -> Estimate:

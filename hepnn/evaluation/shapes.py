@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from hepnn.core.columns import Array
-from hepnn.evaluation.estimate import as_weights
+from hepnn.evaluation.estimate import as_weights, weighted_quantiles
 from hepnn.evaluation.roc import roc_curve
 
 STEPS, TOYS = 100, 4000
@@ -45,7 +45,7 @@ def _p_value_from_toys(
 
     shares = weights / np.where(is_first, weights[is_first].sum(), weights[~is_first].sum())
     levels = np.linspace(0, 1, STEPS + 1)[1:-1]
-    edges = np.quantile(values, levels, weights=np.abs(shares), method="inverted_cdf")
+    edges = weighted_quantiles(values, shares, levels)
     step = np.searchsorted(np.unique(edges), values)
     size = step.max() + 1
     pulls = np.where(is_first, shares, -shares)

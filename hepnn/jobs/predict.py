@@ -12,7 +12,7 @@ from hepnn.core.columns import Column
 from hepnn.core.errors import OutputError
 from hepnn.core.parallel import workers_of
 from hepnn.core.progress import SILENT, Progress
-from hepnn.core.publishing import Target, protect, remove_leftovers
+from hepnn.core.publishing import Target, protect
 from hepnn.inference.predictor import load
 from hepnn.jobs.ownership import ntuple_objection, ntuple_origin
 from hepnn.readers.base import Reader
@@ -51,7 +51,6 @@ def predict(
             next(predictor.stream(reader, keep=True, stop=10))
         progress.advance(1)
     targets = _still_to_write(origins, [s.path for s in files_in], overwrite, resume)
-    remove_leftovers(Path(output))  # also if nothing is left to write
     left = [totals[target.path] for target in targets]
     progress.start("Scoring events", None if None in left else sum(filter(None, left)))
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from hepnn.core.columns import Array
 from hepnn.evaluation import Estimate, kolmogorov_smirnov, weighted_mean
+from hepnn.evaluation.estimate import weighted_quantiles
 from hepnn.jobs.results.outcome import Outcome
 
 BINS = 8
@@ -24,7 +25,9 @@ def sculpting(outcome: Outcome) -> dict[str, Any]:
         if not (weight[rows].sum() > 0 and np.ptp(x[rows]) > 0):
             continue
         # The outer bins hold the tails.
-        edges = np.unique(_quantiles(x[rows], weight[rows], np.linspace(0.02, 0.98, BINS + 1)))
+        edges = np.unique(
+            weighted_quantiles(x[rows], weight[rows], np.linspace(0.02, 0.98, BINS + 1))
+        )
         edges = edges if len(edges) > 1 else np.array([x[rows].min(), x[rows].max()])
         if len(edges) <= BINS:  # few values: the last gets a bin of its own
             edges = np.r_[edges, 2 * edges[-1] - edges[-2]]
@@ -32,18 +35,17 @@ def sculpting(outcome: Outcome) -> dict[str, Any]:
         for cut in _cuts(score[signal], score[rows], weight[signal], weight[rows]):
             metrics[name]["cuts"].append(_efficiencies(outcome, x, rows, edges, cut))
         if len(peak) and np.abs(weight[peak]).any():
-            metrics[name]["signal_median"] = float(_quantiles(x[peak], weight[peak], 0.5))
+            metrics[name]["signal_median"] = float(weighted_quantiles(x[peak], weight[peak], 0.5))
             metrics[name]["signal_uncovered"] = _uncovered(x[peak], x[rows], weight[peak])
     return metrics
 
 
-def _quantiles(values: Array, weights: Array, levels: Any) -> Array:
-    return np.asarray(np.quantile(values, levels, weights=np.abs(weights), method="inverted_cdf"))
-
-
 def _cuts(signal: Array, background: Array, signal_weight: Array, weight: Array) -> list[float]:
     """Those that leave half and a tenth of the background, and half of the signal."""
-    cuts = [*_quantiles(background, weight, [0.5, 0.9]), _quantiles(signal, signal_weight, 0.5)]
+    cuts = [
+        *weighted_quantiles(background, weight, [0.5, 0.9]),
+        weighted_quantiles(signal, signal_weight, 0.5),
+    ]
     return [
         cut
         for cut in sorted(set(map(float, cuts)))

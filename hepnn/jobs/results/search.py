@@ -10,6 +10,7 @@ from hepnn.datasets.dataset import Dataset
 from hepnn.datasets.shards import ROWS, SQUARES, WEIGHT
 from hepnn.datasets.splitting import tested_samples
 from hepnn.evaluation import Estimate, ams, best_cut
+from hepnn.evaluation.estimate import weighted_quantiles
 from hepnn.expressions.parsing import is_number
 from hepnn.jobs.results.outcome import Outcome, against
 from hepnn.jobs.results.scoring import Scored
@@ -55,12 +56,8 @@ def blind_from(outcome: Outcome) -> float:
     )[scored.sample]
     for k in range(len(workflow.signals)):
         for own in ((label == k) & (hypothesis == h) for h in np.unique(hypothesis[label == k])):
-            weights = np.abs(scored.weight[own])
-            if weights.any():
-                level = 1 - BLINDED_SIGNAL
-                cuts.append(
-                    np.quantile(scored.value[own], level, weights=weights, method="inverted_cdf")
-                )
+            if (weights := scored.weight[own]).any():
+                cuts.append(weighted_quantiles(scored.value[own], weights, 1 - BLINDED_SIGNAL))
     return float(min(cuts, default=-np.inf))
 
 

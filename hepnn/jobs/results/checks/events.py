@@ -7,7 +7,7 @@ import numpy as np
 from hepnn.core.checks import Check, verdict
 from hepnn.datasets.folds import BY_ENTRY, mix
 from hepnn.datasets.identification import repeated_data
-from hepnn.datasets.normalisation import ALL_ENTRIES
+from hepnn.datasets.normalisation import ALL_ENTRIES, ROUNDING
 from hepnn.jobs.results.figures import Metrics
 from hepnn.jobs.results.outcome import Outcome
 from hepnn.jobs.results.search import BLINDED_SIGNAL, lacking_yields
@@ -94,7 +94,7 @@ def _excess(outcome: Outcome, samples: Metrics) -> Iterator[str]:
     for name, sample in samples.items():
         read = sum(f.generator_sum for f in outcome.dataset.files if f.sample.name == name)
         stated = sample["sum_of_weights_from"] not in (None, ALL_ENTRIES)
-        if stated and read > 1.05 * (total := sample["sum_of_weights"] or np.inf):
+        if stated and read > ROUNDING * (total := sample["sum_of_weights"] or np.inf):
             yield (
                 f"The weights in the files of {name} sum to {read:.6g}, more than its Σw before "
                 f"any cut, {total:.6g}. Check 'weight' and 'sum_of_weights'."
