@@ -15,11 +15,11 @@ from scipy.stats import norm
 from hepnn import evaluation
 from hepnn.datasets.identification import read_for_training
 from hepnn.datasets.splitting import split
-from hepnn.jobs.check import survey_for_training
-from hepnn.jobs.learning.fitting import fit
-from hepnn.jobs.results.figures import held_out_figures
-from hepnn.jobs.results.outcome import Outcome
-from hepnn.jobs.results.scoring import Scoring
+from hepnn.runs.check import preflight_for_training
+from hepnn.tasks.results import Outcome
+from hepnn.tasks.search.curves import held_out_figures
+from hepnn.tasks.tallies import Scoring
+from hepnn.training.fitting import fit
 from hepnn.workflow.loading import load_workflow
 
 KINDS = ("plain rows", "several rows per event", "signed weights", "unequal weights")
@@ -103,7 +103,7 @@ def trained_toy(kind, shift, keys, seed, events=800):
     workflow = load_workflow(
         {"samples": samples, "inputs": INPUTS, **keys}, ["train.precision=float32"]
     )
-    with read_for_training(workflow, survey_for_training(workflow)) as dataset:
+    with read_for_training(workflow, preflight_for_training(workflow)) as dataset:
         splits = split(dataset)
         trained = fit(dataset, splits)
         tallies = Scoring(dataset, trained.predictor).tallied()

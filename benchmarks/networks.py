@@ -14,12 +14,12 @@ import torch
 from harness import heading, in_turn, row
 from torch.profiler import profile
 
+from hepnn.datasets.preflight import preflight
 from hepnn.datasets.reading import read_dataset
 from hepnn.datasets.splitting import split
-from hepnn.datasets.survey import survey
-from hepnn.jobs.learning.fitting import Job, blueprint_of
 from hepnn.models.batches import apply, tensors
-from hepnn.training.optimisers import Optimiser
+from hepnn.training.fitting import Job, config_of
+from hepnn.training.optim.recipes import Optimiser
 from hepnn.training.ranks import ALONE
 from hepnn.workflow.loading import load_workflow
 
@@ -42,7 +42,7 @@ def rates(events, *works):
 
 def compare(name, trainer):
     pool, size = trainer.examples.resident, trainer.recipe.batch_size
-    network, device = trainer.judged, trainer.objective.device
+    network, device = trainer.averaged_model, trainer.objective.device
     stepped = copy.deepcopy(network).train()
     padded = tensors(pool.inputs, pool.rows, device)
     labels = torch.from_numpy(pool.values["truth"][pool.rows] == 0).float().to(device)
@@ -51,7 +51,7 @@ def compare(name, trainer):
 
     def plain_steps():
         for rows in torch.randint(len(labels), (steps, size), device=device):
-            outputs = stepped.opinions({key: x[rows] for key, x in padded.items()})[..., 0]
+            outputs = stepped.member_outputs({key: x[rows] for key, x in padded.items()})[..., 0]
             adamw.zero_grad()
             loss = torch.nn.functional.binary_cross_entropy_with_logits(
                 outputs, labels[rows].expand_as(outputs)
@@ -104,7 +104,7 @@ with tempfile.TemporaryDirectory() as folder:
     path = nanoaod.written(Path(folder), 200_000)
     for name, (model, inputs) in CASES.items():
         workflow = load_workflow(nanoaod.classifier(path, model=model, inputs=inputs))
-        with read_dataset(workflow, survey(workflow)) as dataset:
+        with read_dataset(workflow, preflight(workflow)) as dataset:
             splits = split(dataset)
-            job = Job(dataset, blueprint_of(dataset, len(splits.parts[0][0])), 0, 0, None)
+            job = Job(dataset, config_of(dataset, len(splits.parts[0][0])), 0, 0, None)
             compare(name, job.trainer(splits, ALONE))

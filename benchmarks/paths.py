@@ -21,8 +21,8 @@ from peers import uproot_loop
 import hepnn
 from hepnn.core.parallel import cores
 from hepnn.evaluation import roc_curve
-from hepnn.jobs.folder import stored_metrics
-from hepnn.jobs.predict import predict
+from hepnn.inference.predict import predict
+from hepnn.writers.folders import stored_metrics
 
 SIZES = (10_000, 1_000_000, 10_000_000)
 BARE = {

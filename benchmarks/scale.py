@@ -17,7 +17,7 @@ import numpy as np
 import uproot
 from harness import HEPNN, heading, row
 
-from hepnn.jobs.folder import stored_metrics
+from hepnn.writers.folders import stored_metrics
 
 FEATURES = [f"x{k}" for k in range(8)]
 

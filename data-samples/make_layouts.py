@@ -9,7 +9,7 @@ import pylhe
 import uproot
 
 import hepnn
-from hepnn.jobs.generate import generate
+from hepnn.export.generated import generate
 
 HERE = Path(__file__).parent
 EVENTS = 2000

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 from hepnn.core.errors import HepnnError, InputWarning
 
 if TYPE_CHECKING:
+    from hepnn.events.read import read
     from hepnn.inference.predictor import Predictor, load
-    from hepnn.jobs.read import read
-    from hepnn.jobs.scan import scan
-    from hepnn.jobs.train import Run, train
+    from hepnn.runs.train import Run, train
+    from hepnn.scans.scan import scan
     from hepnn.workflow.schema import Workflow
 
 __version__ = "0.3.0"
@@ -29,10 +29,10 @@ __all__ = [
 _HOMES = {
     "Predictor": "hepnn.inference.predictor",
     "load": "hepnn.inference.predictor",
-    "read": "hepnn.jobs.read",
-    "scan": "hepnn.jobs.scan",
-    "Run": "hepnn.jobs.train",
-    "train": "hepnn.jobs.train",
+    "read": "hepnn.events.read",
+    "scan": "hepnn.scans.scan",
+    "Run": "hepnn.runs.train",
+    "train": "hepnn.runs.train",
     "Workflow": "hepnn.workflow.schema",
 }
 

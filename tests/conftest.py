@@ -32,7 +32,7 @@ def _scratch(tmp_path, monkeypatch):
 @pytest.fixture
 def no_report(monkeypatch):
     """Plots take longer than a small training, and have tests of their own."""
-    monkeypatch.setattr("hepnn.jobs.train.write_report", lambda *_: None)
+    monkeypatch.setattr("hepnn.runs.train.write_report", lambda *_: None)
 
 
 @pytest.fixture(scope="session")

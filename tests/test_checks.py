@@ -11,7 +11,7 @@ from events import QUICK, blob, cli, ntuple, two_blobs, write
 import hepnn
 from hepnn import plots
 from hepnn.evaluation import ams, asimov
-from hepnn.jobs.results import tables
+from hepnn.report import tables
 from hepnn.workflow.loading import load_workflow
 
 quiet = pytest.mark.usefixtures("no_report")
@@ -67,7 +67,7 @@ def test_data_in_a_peak_is_never_drawn(monkeypatch, shifts, signal, drawn):
         return plot(backgrounds, signals, data, blind_from, *more)
 
     monkeypatch.setattr(plots, "score_yields", spy)
-    monkeypatch.setattr("hepnn.jobs.results.reporting.save_picture", lambda *_: None)
+    monkeypatch.setattr("hepnn.report.page.save_picture", lambda *_: None)
     samples = {name: blob(600, shift, k) for k, (name, shift) in enumerate(shifts.items())}
     samples["data"] = {"arrays": blob(300, 4, 9), "use": "data"}
     run = hepnn.train(
@@ -228,7 +228,7 @@ def test_blinding_covers_an_unlabelled_signal_and_the_range_check(monkeypatch):
 
 @quiet
 def test_a_slow_start_does_not_cost_the_time(monkeypatch):
-    monkeypatch.setattr("hepnn.jobs.learning.fitting.affordable_steps", lambda *_: (1, 60.0))
+    monkeypatch.setattr("hepnn.training.fitting.affordable_steps", lambda *_: (1, 60.0))
     run = hepnn.train(two_blobs(train={"max_time": 600, "steps": 150}))
     assert [fold["history"]["steps"] for fold in run.metrics["folds"]] == [150] * 3
     assert "Training time" not in failed(run)
@@ -236,11 +236,11 @@ def test_a_slow_start_does_not_cost_the_time(monkeypatch):
 
 @quiet
 def test_an_unfinished_training_leads_the_report(monkeypatch):
-    def slowly(trainer, start, stop, advance=hepnn.training.loop.Trainer.advance):
+    def slowly(trainer, start, stop, advance=hepnn.training.trainer.Trainer.advance):
         time.sleep(0.02 * (stop - start))
         return advance(trainer, start, stop)
 
-    monkeypatch.setattr("hepnn.training.loop.Trainer.advance", slowly)
+    monkeypatch.setattr("hepnn.training.trainer.Trainer.advance", slowly)
     run = hepnn.train(two_blobs(train={"max_time": 0.5}, inputs=["x", "1"]))
     assert "The training is unfinished" in run.metrics["warnings"][0]
 
@@ -363,7 +363,7 @@ def test_true_is_not_a_number(keys):
     ],
 )
 def test_a_scan_compares_losses_only_on_the_same_events(monkeypatch, scan, choices):
-    monkeypatch.setattr("hepnn.jobs.scan.write_report", lambda *_: None)
+    monkeypatch.setattr("hepnn.scans.scan.write_report", lambda *_: None)
     monkeypatch.setattr("hepnn.core.parallel.cores", lambda: 1)
     samples = {n: blob(600, 1 - k, k, n=np.arange(600) % 3) for k, n in enumerate(["signal", "b"])}
     workflow = {

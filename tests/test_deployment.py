@@ -17,8 +17,8 @@ from events import REPOSITORY, blob, cli, jets, ntuple, root_macro, two_blobs, w
 
 import hepnn
 from hepnn.core.inputs import batch
-from hepnn.jobs.export import export
-from hepnn.jobs.predict import predict
+from hepnn.export.networks import export
+from hepnn.inference.predict import predict
 
 EXAMPLES = REPOSITORY / "examples"
 SMALL = {"hidden": [8]}
@@ -140,7 +140,7 @@ def test_an_export_that_disagrees_is_not_published(monkeypatch):
     pytest.importorskip("onnxruntime")
     hepnn.train(two_blobs(split={"test": 0.2}), "run")
     monkeypatch.setattr(
-        "hepnn.jobs.export._outputs", lambda _, batch: np.full((len(batch["features"]), 1), 2)
+        "hepnn.export.networks._outputs", lambda _, batch: np.full((len(batch["features"]), 1), 2)
     )
     with pytest.raises(hepnn.HepnnError, match="differs"):
         export("run", "onnx")

@@ -13,7 +13,7 @@ import hepnn
 from hepnn.core import pieces
 from hepnn.core.chunk import Chunk
 from hepnn.core.columns import Lists, Numbers
-from hepnn.datasets.scopes import EventScope, RowScope
+from hepnn.events.scopes import EventScope, RowScope
 from hepnn.expressions.parsing import MAX_DEPTH, MAX_LENGTH, parse
 from hepnn.workflow.schema import Selection
 

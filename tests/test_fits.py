@@ -11,7 +11,7 @@ import pytest
 from events import QUICK, blob, ntuple, two_blobs, write
 
 import hepnn
-from hepnn.jobs.templates import templates
+from hepnn.fits.templates import templates
 from hepnn.workflow.nuisances import nuisances
 from hepnn.writers.templates import Channel, write_workspace
 

@@ -3,7 +3,7 @@ import pytest
 from events import value
 
 import hepnn
-from hepnn.datasets.collections import find_collection, list_collections
+from hepnn.events.collections import find_collection, list_collections
 
 RANDOM = np.random.default_rng(1)
 PT, ETA, PHI = RANDOM.exponential(5, 200) + 1, RANDOM.normal(size=200), RANDOM.uniform(-3, 3, 200)

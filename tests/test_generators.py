@@ -5,8 +5,8 @@ import uproot
 from events import REPOSITORY, ntuple
 
 import hepnn
-from hepnn.jobs.export_features import export_features
-from hepnn.jobs.generate import generate
+from hepnn.export.features import export_features
+from hepnn.export.generated import generate
 
 
 def generated(settings, **keys):

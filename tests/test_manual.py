@@ -12,9 +12,9 @@ import pytest
 from events import REPOSITORY, cli, jets, root_macro, write
 
 import hepnn
-from hepnn.jobs.example import examples
 from hepnn.readers.sources import sample_sources
-from hepnn.training import blueprint
+from hepnn.training import config
+from hepnn.workflow.examples import examples
 from hepnn.workflow.loading import load_workflow
 from hepnn.workflow.yaml_text import parse_yaml
 
@@ -41,12 +41,10 @@ def _reduced(monkeypatch):
             )
         return sample_sources(name, sample)
 
-    monkeypatch.setattr(
-        blueprint, "_recipe", lambda *a, own=blueprint._recipe: replace(own(*a), steps=2)
-    )
-    monkeypatch.setattr("hepnn.datasets.survey.sample_sources", few_events)
-    monkeypatch.setattr("hepnn.jobs.scan.Processes.count", 1)
-    monkeypatch.setattr("hepnn.jobs.scan.write_report", lambda *_: None)
+    monkeypatch.setattr(config, "_recipe", lambda *a, own=config._recipe: replace(own(*a), steps=2))
+    monkeypatch.setattr("hepnn.datasets.preflight.sample_sources", few_events)
+    monkeypatch.setattr("hepnn.scans.scan.Processes.count", 1)
+    monkeypatch.setattr("hepnn.scans.scan.write_report", lambda *_: None)
 
 
 @pytest.mark.parametrize("name", WORKFLOWS)

@@ -22,9 +22,9 @@ import hepnn
 from hepnn.core.locks import lock
 from hepnn.core.progress import Progress
 from hepnn.datasets.cache import prune
-from hepnn.jobs.folder import locked, published
-from hepnn.jobs.predict import predict
+from hepnn.inference.predict import predict
 from hepnn.plots.report import Picture
+from hepnn.writers.folders import locked, published
 
 SAVED = REPOSITORY / "tests/saved"
 COMMANDS = {
@@ -53,13 +53,13 @@ def _quick(monkeypatch):
         (arguments[-1] / "report.html").write_text("report")
         picture(None, arguments[-1] / "plots", "roc", "")
 
-    monkeypatch.setattr("hepnn.jobs.train.write_report", report)
-    monkeypatch.setattr("hepnn.jobs.scan.write_report", report)
-    monkeypatch.setattr("hepnn.jobs.compare.save_picture", picture)
-    monkeypatch.setattr("hepnn.jobs.scan._train", lambda queue, *_: [t.run() for t in queue])
-    monkeypatch.setattr("hepnn.jobs.export.write_graph", lambda *a: a[-1].write_bytes(b"graph"))
-    monkeypatch.setattr("hepnn.jobs.export.run_graph", lambda _, __, batches: batches)
-    monkeypatch.setattr("hepnn.jobs.export._require_agreement", lambda *_: None)
+    monkeypatch.setattr("hepnn.runs.train.write_report", report)
+    monkeypatch.setattr("hepnn.scans.scan.write_report", report)
+    monkeypatch.setattr("hepnn.report.comparison.save_picture", picture)
+    monkeypatch.setattr("hepnn.scans.scan._train", lambda queue, *_: [t.run() for t in queue])
+    monkeypatch.setattr("hepnn.export.networks.write_graph", lambda *a: a[-1].write_bytes(b"graph"))
+    monkeypatch.setattr("hepnn.export.networks.run_graph", lambda _, __, batches: batches)
+    monkeypatch.setattr("hepnn.export.networks._require_agreement", lambda *_: None)
 
 
 @pytest.fixture

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hepnn
-from hepnn.datasets.collections import find_collection
-from hepnn.datasets.plan import Plan
-from hepnn.jobs.export_features import export_features
+from hepnn.events.collections import find_collection
+from hepnn.events.plan import Plan
+from hepnn.export.features import export_features
 from hepnn.readers.base import Source
 from hepnn.readers.formats import open_reader
 from hepnn.workflow.schema import Selection

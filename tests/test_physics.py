@@ -15,11 +15,11 @@ from hypothesis import strategies as st
 
 import hepnn
 from hepnn.core.columns import Numbers
-from hepnn.datasets.folds import content_keys, id_keys, mix
 from hepnn.evaluation import auc
-from hepnn.jobs.export_features import export_features
+from hepnn.events.folds import content_keys, id_keys, mix
+from hepnn.export.features import export_features
 from hepnn.training import losses
-from hepnn.training.loop import Trainer
+from hepnn.training.trainer import Trainer
 
 pytestmark = pytest.mark.usefixtures("no_report")
 

@@ -14,8 +14,8 @@ import uproot
 from events import REPOSITORY, cli, ntuple
 
 import hepnn
-from hepnn.datasets.plan import Plan
-from hepnn.jobs.export_features import export_features
+from hepnn.events.plan import Plan
+from hepnn.export.features import export_features
 from hepnn.readers.base import Source
 from hepnn.readers.formats import open_reader
 from hepnn.workflow.schema import Selection

@@ -22,13 +22,13 @@ import hepnn
 from hepnn.core.progress import Progress
 from hepnn.core.publishing import cache_folder
 from hepnn.datasets import cache
-from hepnn.datasets.plan import Plan
 from hepnn.evaluation import auc, roc_curve
 from hepnn.evaluation.tally import Tally
-from hepnn.jobs.export_features import export_features
-from hepnn.jobs.predict import predict
+from hepnn.events.plan import Plan
+from hepnn.export.features import export_features
+from hepnn.inference.predict import predict
 from hepnn.models.batches import torch_threads
-from hepnn.training.loop import Trainer
+from hepnn.training.trainer import Trainer
 
 pytestmark = pytest.mark.usefixtures("no_report")
 

@@ -9,9 +9,9 @@ import pytest
 from events import REPOSITORY, blob, cli, two_blobs
 
 import hepnn
-from hepnn.datasets.plan import Plan
-from hepnn.evaluation.anatomy import Shallow, inversion, segments
-from hepnn.jobs.scanning.trial import Trial
+from hepnn.events.plan import Plan
+from hepnn.scans.trial import Trial
+from hepnn.studies.relu_anatomy import Shallow, inversion, segments
 from hepnn.workflow.loading import load_workflow
 
 STUDIES = REPOSITORY / "workflows/size_study"
@@ -20,7 +20,7 @@ STUDIES = REPOSITORY / "workflows/size_study"
 @pytest.fixture
 def in_process(monkeypatch):
     monkeypatch.setattr("hepnn.core.parallel.cores", lambda: 1)
-    monkeypatch.setattr("hepnn.jobs.scan.write_report", lambda *_: None)
+    monkeypatch.setattr("hepnn.scans.scan.write_report", lambda *_: None)
 
 
 def test_the_squares_study():
@@ -93,7 +93,7 @@ def test_segments_count_the_bends_that_show():
 
 
 def test_mixed_events_keep_each_particles_spectrum():
-    from hepnn.jobs.generate import generate
+    from hepnn.export.generated import generate
 
     sample = {"type": "decays", "events": 2000, "seed": 1}
     paths = generate(

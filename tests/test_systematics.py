@@ -11,13 +11,13 @@ import uproot
 from events import QUICK, REPOSITORY, blob, cli, jets, ntuple, root_macro, two_blobs, write
 
 import hepnn
+from hepnn.datasets.preflight import preflight
 from hepnn.datasets.reading import read_dataset
-from hepnn.datasets.survey import survey
+from hepnn.fits.templates import templates
+from hepnn.inference.friends import DIGESTS
 from hepnn.inference.predictor import Predictor
-from hepnn.jobs.results.checks.variations import variation_checks
-from hepnn.jobs.results.friends import DIGESTS
-from hepnn.jobs.templates import templates
 from hepnn.readers.root import RootReader
+from hepnn.report.checks.variations import variation_checks
 from hepnn.workflow.loading import load_workflow
 from hepnn.workflow.nuisances import nuisances
 
@@ -313,7 +313,7 @@ def test_an_input_that_no_longer_gives_its_ntuple_is_refused(digests, monkeypatc
 def test_a_file_is_read_once_for_all_its_variations(monkeypatch):
     variations = {f"v{k}": {"replace": {"x": f"x + {k}"}} for k in range(8)}
     run = hepnn.train(two_blobs(variations=variations))
-    monkeypatch.setattr("hepnn.datasets.survey.FIRST_EVENTS", 10)
+    monkeypatch.setattr("hepnn.datasets.preflight.FIRST_EVENTS", 10)
     opened, reads, opening, reading = Counter(), Counter(), RootReader.__init__, RootReader._read
 
     def counted_opening(self, source):
@@ -400,7 +400,7 @@ def test_suspect_variations_are_flagged_and_sound_ones_are_not():
     write("other.root", blob(3000, seed=7))
     keys = {"select": "y > 0", "inputs": ["x", "y"], "variations": SOUND | SUSPECT, **QUICK}
     workflow = load_workflow({"samples": samples, **keys})
-    with read_dataset(workflow, survey(workflow)) as dataset:
+    with read_dataset(workflow, preflight(workflow)) as dataset:
         of_yields = variation_checks(dataset)
     binning = ["templates={variable: x, bins: [-9, -0.5, 0, 0.5, 9]}"]
     for checks in (of_yields, templates(hepnn.train(workflow).path, overrides=binning).checks):

@@ -16,10 +16,10 @@ from hepnn.models import DNN, Layout
 from hepnn.models.initialisation import initialise
 from hepnn.training import losses
 from hepnn.training.dense import DenseGradients
+from hepnn.training.extensions.pretraining import BoltzmannMachine, denoise
 from hepnn.training.gradients import Gradients
-from hepnn.training.loop import Trainer
-from hepnn.training.pretraining import BoltzmannMachine, denoise
 from hepnn.training.revival import revive
+from hepnn.training.trainer import Trainer
 from hepnn.workflow.learning import Optimizer
 
 pytestmark = pytest.mark.usefixtures("no_report")
@@ -221,7 +221,7 @@ def test_a_diverging_run_recovers():
 
 
 def test_a_schedule_that_the_clock_cut_short_replays(monkeypatch):
-    monkeypatch.setattr("hepnn.jobs.learning.fitting.affordable_steps", lambda *_: (600, 1e-3))
+    monkeypatch.setattr("hepnn.training.fitting.affordable_steps", lambda *_: (600, 1e-3))
     run = hepnn.train(
         squares(3000, model={"hidden": [8]}, train={"max_time": 0.002}, split={"folds": 2}), "timed"
     )

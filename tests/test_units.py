@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hepnn
-from hepnn.jobs.export_features import export_features
+from hepnn.export.features import export_features
 
 pytestmark = pytest.mark.usefixtures("no_report")
 

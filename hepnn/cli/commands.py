@@ -102,7 +102,7 @@ def train(
         workflow, changes(preset, overrides)
     )  # a typo shouldn't wait for torch
     with _importing():
-        from hepnn.jobs.train import train
+        from hepnn.runs.train import train
 
     with display.progress() as progress:
         run = train(
@@ -136,7 +136,7 @@ def scan(
 
     settings = load_workflow(workflow, changes(preset, overrides))
     with _importing():
-        from hepnn.jobs.scan import scan
+        from hepnn.scans.scan import scan
 
     with display.progress() as progress:
         done = scan(
@@ -163,7 +163,7 @@ def templates(
     from hepnn.cli import display
 
     with _importing():
-        from hepnn.jobs.templates import templates
+        from hepnn.fits.templates import templates
 
     with display.progress() as progress:
         filled = templates(
@@ -178,7 +178,7 @@ def export(run: RunFolder, output: Output, overwrite: Overwrite = False) -> None
     from hepnn.cli import display
 
     with _importing():
-        from hepnn.jobs.export import export
+        from hepnn.export.networks import export
 
     with display.progress() as progress:
         written = export(run, output, overwrite=overwrite, progress=progress)
@@ -200,7 +200,7 @@ def predict(
     from hepnn.cli import display
 
     with _importing():
-        from hepnn.jobs.predict import predict
+        from hepnn.inference.predict import predict
 
     with display.progress() as progress, _printing_input_warnings():
         written = predict(
@@ -231,7 +231,7 @@ def features(
     from hepnn.cli import display
 
     with _importing():
-        from hepnn.jobs.export_features import export_features
+        from hepnn.export.features import export_features
 
     with display.progress() as progress:
         written = export_features(
@@ -255,7 +255,7 @@ def inspect(
     from hepnn.cli import display
 
     with _importing():
-        from hepnn.jobs.inspection import inspect, starter_workflow
+        from hepnn.events.inspection import inspect, starter_workflow
 
     if workflow:
         print(starter_workflow(inspect(file, tree)))
@@ -269,7 +269,7 @@ def check(workflow: WorkflowFile, overrides: Overrides = None, preset: Preset = 
     from hepnn.cli import display
 
     with _importing():
-        from hepnn.jobs.check import check
+        from hepnn.runs.check import check
 
     with display.progress() as progress:
         cutflow = check(workflow, changes(preset, overrides), progress)
@@ -288,7 +288,7 @@ def generate(
     from hepnn.cli import display
 
     with _importing():
-        from hepnn.jobs.generate import generate
+        from hepnn.export.generated import generate
 
     with display.progress() as progress:
         written = generate(
@@ -311,7 +311,7 @@ def compare(
     from hepnn.cli import display
 
     with _importing():
-        from hepnn.jobs.compare import compare
+        from hepnn.report.comparison import compare
 
     display.table(compare(runs, output, overwrite=overwrite))
     print(f"Report: {output / 'report.html'}")
@@ -324,7 +324,7 @@ def example(
     overwrite: Overwrite = False,
 ) -> None:
     """Copy an example workflow, with its sample files."""
-    from hepnn.jobs.example import example, examples
+    from hepnn.workflow.examples import example, examples
 
     if name is None:
         for known, text in examples().items():

@@ -16,11 +16,11 @@ from rich.table import Table
 from hepnn.core.progress import Progress
 
 if TYPE_CHECKING:
-    from hepnn.jobs.inspection import Contents
-    from hepnn.jobs.scan import ScanResult
-    from hepnn.jobs.templates import Filled
-    from hepnn.jobs.train import Run
-    from hepnn.plots.report import Table as Listed
+    from hepnn.core.tables import ReportTable as Listed
+    from hepnn.events.inspection import Contents
+    from hepnn.fits.templates import Filled
+    from hepnn.runs.train import Run
+    from hepnn.scans.scan import ScanResult
 
 LOG_INTERVAL = 15  # seconds
 
@@ -75,7 +75,7 @@ def progress() -> Iterator[Progress]:
 
 
 def run(finished: "Run") -> None:
-    from hepnn.jobs.results.tables import comparison_tables, headline
+    from hepnn.report.tables import comparison_tables, headline
 
     print()
     for listed in comparison_tables(finished.metrics):
@@ -84,7 +84,7 @@ def run(finished: "Run") -> None:
 
 
 def scan(finished: "ScanResult") -> None:
-    from hepnn.jobs.scanning.report import headline, tables
+    from hepnn.scans.report import headline, tables
 
     print()
     for listed in tables(finished.metrics):
@@ -101,8 +101,8 @@ def _summary(finished: "Run | ScanResult", figures: list[tuple[str, str]]) -> No
 
 
 def templates(filled: "Filled") -> None:
+    from hepnn.core.tables import ReportTable
     from hepnn.evaluation import Estimate
-    from hepnn.plots.report import Table
 
     for region, channel in filled.channels.items():
         variations = list(dict.fromkeys(v for own in channel.processes.values() for v in own if v))
@@ -111,7 +111,7 @@ def templates(filled: "Filled") -> None:
             + [f"{own[v].values().sum():,.5g}" if v in own else "–" for v in variations]
             for process, own in channel.processes.items()
         ]
-        table(Table(f"Yields in {region}", ["Process", "Nominal", *variations], rows))
+        table(ReportTable(f"Yields in {region}", ["Process", "Nominal", *variations], rows))
     for check in filled.checks:
         if check.result != "passed":
             print(f"{'Failed check' if check.result == 'failed' else 'Note'}: {check.text}")
@@ -135,8 +135,8 @@ def table(listed: "Listed", columns: int | None = None) -> None:
 
 
 def cutflow(flows: dict[str, Any]) -> None:
-    from hepnn.datasets.survey import FIRST_EVENTS
-    from hepnn.jobs.results.tables import cutflow_tables
+    from hepnn.datasets.preflight import FIRST_EVENTS
+    from hepnn.report.tables import cutflow_tables
 
     for listed in cutflow_tables(flows):
         table(listed, columns=-1)  # yields need the whole sample's Σw
@@ -144,7 +144,7 @@ def cutflow(flows: dict[str, Any]) -> None:
 
 
 def contents(trees: "list[Contents]") -> None:
-    from hepnn.jobs.inspection import branch_type
+    from hepnn.events.inspection import branch_type
 
     for tree in trees:
         reader, names = tree.reader, list(tree.chunk.names)

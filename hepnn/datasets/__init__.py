@@ -1,1 +1,1 @@
-"""The plan from chunks to rows; weights and folds."""
+"""All samples' selected rows: the cache, normalisation, splits, weights and batches."""

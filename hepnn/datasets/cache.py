@@ -13,8 +13,8 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from hepnn.core.publishing import SCRATCH, cache_folder, remove_matching, staged
-from hepnn.datasets.plan import Plan
 from hepnn.datasets.shards import Shard
+from hepnn.events.plan import Plan
 from hepnn.readers import base
 from hepnn.readers.base import Source
 from hepnn.readers.weights import GeneratorRun
@@ -25,7 +25,17 @@ _MANIFEST = "manifest.json"
 # HEPNN_CACHE may name a folder in which the user has a `features` of their own.
 _ENTRY = re.compile(rf"[0-9a-f]{{32}}|{SCRATCH}.+")
 _CONTENT = re.compile(r"\d+\.safetensors|manifest\.json")
-_PACKAGES = ("core", "features", "expressions", "workflow", "readers", "datasets")
+_PACKAGES = (
+    "core",
+    "features",
+    "expressions",
+    "workflow",
+    "readers",
+    "generators",
+    "studies",
+    "events",
+    "datasets",
+)
 
 
 class Manifest(BaseModel, ser_json_inf_nan="constants"):

@@ -1,24 +1,14 @@
 """Finds copies of whole rows, however coarse each input is. Columns are [inputs, rows]."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from hepnn.core.columns import Array, has_repeats
-from hepnn.datasets.folds import mix
+from hepnn.events.grouping import row_marks
 
 MOST_DISTINCT, MOST_GROUPS = 10_000, 200
 FEWEST_GROUPS = 5
 SURPRISING = 20  # exceptions that chance would give, where there are next to none
 NOTABLE = 0.01  # of a sample's rows, or of its Σw²
-
-
-def row_marks(columns: Array | Sequence[Array], keys: Array | None = None) -> Array:
-    """A number for each row, which its copies share. With `keys`, a copy has the same key too."""
-    marks = np.zeros(len(columns[0]), np.uint64) if keys is None else keys
-    for column in columns:
-        marks = mix(marks ^ np.ascontiguousarray(column, np.float32).view(np.uint32))
-    return marks
 
 
 def beyond_chance(columns: Array, own: Array) -> bool:

@@ -15,11 +15,11 @@ from hepnn.core.errors import InputError
 from hepnn.core.inputs import Inputs
 from hepnn.core.layout import FEATURES, Layout
 from hepnn.datasets import cache
-from hepnn.datasets.folds import DEFAULT_FOLDS, Folds, Identity, lottery, mix, uniform
-from hepnn.datasets.rows import VARIANCE, YIELD, Rows, common_layout
+from hepnn.datasets.preflight import Preflight, SamplePreflight
 from hepnn.datasets.shards import ROWS, Shard, ShardFile
-from hepnn.datasets.survey import SampleSurvey, Survey
-from hepnn.datasets.table import Table, join_tables
+from hepnn.events.folds import DEFAULT_FOLDS, Folds, Identity, mix, uniform, validation_draw
+from hepnn.events.rows import VARIANCE, YIELD, Rows, common_layout
+from hepnn.events.table import Table, join_tables
 from hepnn.readers.base import Source
 from hepnn.workflow.schema import Workflow
 
@@ -32,7 +32,7 @@ RESIDENT_SHARE, POOL_SHARE = 1 / 12, 1 / 8  # of the budget, once the rows have 
 class File:
     """The shards of one source in one sample."""
 
-    sample: SampleSurvey
+    sample: SamplePreflight
     source: Source
     identity: object
     version: str | None
@@ -60,7 +60,7 @@ class File:
 @dataclass
 class Dataset:
     workflow: Workflow
-    survey: Survey
+    preflight: Preflight
     files: list[File]
     varied: list[File]
     copies: bool = False
@@ -79,7 +79,7 @@ class Dataset:
 
     @property
     def identity(self) -> Identity:
-        return self.survey.identity
+        return self.preflight.identity
 
     @cached_property
     def filled(self) -> list[tuple[File, Shard]]:
@@ -138,7 +138,7 @@ class Dataset:
                     counts[name] = counts.get(name, 0) + count
         return counts
 
-    def cutflow(self, sample: SampleSurvey) -> Array:
+    def cutflow(self, sample: SamplePreflight) -> Array:
         flows = []
         for file in (file for file in self.files if file.sample is sample):
             flows.append(np.sum([shard.cutflow for shard in file.shards], axis=0))
@@ -163,8 +163,8 @@ class Dataset:
     @property
     def folds(self) -> Folds:
         """A hold-out's count becomes a fraction, which is right on average."""
-        if self.survey.folds is not None:
-            return self.survey.folds
+        if self.preflight.folds is not None:
+            return self.preflight.folds
         split = self.workflow.split
         if split.test is None and (split.folds or not self.has_test_sample):
             return Folds(split.folds or DEFAULT_FOLDS)
@@ -210,7 +210,7 @@ class Dataset:
         """Each class of each sample gets an equal allowance, so that a rare one keeps its rows."""
         counts, share = self.totals[..., ROWS], self.validation_share
         groups, own = np.count_nonzero(counts), counts[table.sample, table.label + 1]
-        draw = lottery(table.key)
+        draw = validation_draw(table.key)
         validating = draw < share
         allowance = np.where(
             validating,
@@ -220,7 +220,7 @@ class Dataset:
         chance = np.minimum(1, np.maximum(allowance, 500) / own)
         kept = np.flatnonzero(uniform(mix(~table.key)) < chance)
         part = table.take(kept)
-        part.values |= {"weight": part.weight / chance[kept], "stands_for": 1 / chance[kept]}
+        part.values |= {"weight": part.weight / chance[kept], "prescale": 1 / chance[kept]}
         return part
 
     @property

@@ -6,8 +6,8 @@ import numpy as np
 
 from hepnn.core.columns import Array
 from hepnn.core.inputs import Ragged
-from hepnn.datasets.folds import mix
-from hepnn.datasets.rows import Rows
+from hepnn.events.folds import mix
+from hepnn.events.rows import Rows
 
 
 class InputDigest:

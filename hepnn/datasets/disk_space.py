@@ -8,7 +8,7 @@ from hepnn.core.columns import Column, Lists, Numbers
 from hepnn.core.errors import OutputError
 from hepnn.core.inputs import Ragged
 from hepnn.core.publishing import cache_folder
-from hepnn.datasets.rows import Rows
+from hepnn.events.rows import Rows
 from hepnn.readers.base import Reader
 
 _ROW_BYTES = 20  # a shard's entry number, weight and key

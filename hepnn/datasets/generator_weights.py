@@ -9,7 +9,7 @@ import numpy as np
 from hepnn.core.chunk import Chunk
 from hepnn.core.columns import Array, Lists, Numbers
 from hepnn.core.errors import WorkflowError
-from hepnn.datasets.branches import stored_name
+from hepnn.events.branches import stored_name
 from hepnn.expressions.parsing import quoted
 from hepnn.readers.base import Reader
 from hepnn.readers.weights import NAMED

@@ -9,12 +9,12 @@ import numpy as np
 from hepnn.core.chunk import Chunk
 from hepnn.core.columns import Array, Numbers
 from hepnn.core.errors import HepnnError
-from hepnn.datasets.branches import adapted
 from hepnn.datasets.dataset import File
-from hepnn.datasets.folds import mix, usual_ids
-from hepnn.datasets.packing import quantities
+from hepnn.datasets.preflight import FIRST_EVENTS
 from hepnn.datasets.recurrence import FEWEST_PAIRS, FEWEST_VALUES, MOST_COLUMNS, MOST_ROWS
-from hepnn.datasets.survey import FIRST_EVENTS
+from hepnn.events.branches import adapted
+from hepnn.events.folds import mix, usual_ids
+from hepnn.events.packing import quantities
 from hepnn.readers.formats import open_reader
 
 _LIKE_AN_ID = re.compile(r"(?i)ev|id|entry|index|num|coll")

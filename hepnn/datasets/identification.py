@@ -10,15 +10,16 @@ from hepnn.core.columns import Array
 from hepnn.core.errors import TrainingError
 from hepnn.core.parallel import THREADS, Workers
 from hepnn.core.progress import SILENT, Progress
-from hepnn.datasets.copies import beyond_chance, row_marks, sample_with_copies
+from hepnn.datasets.copies import beyond_chance, sample_with_copies
 from hepnn.datasets.dataset import Dataset, File
-from hepnn.datasets.folds import BY_ENTRY, Identity
 from hepnn.datasets.id_branches import branches_shared_with, unused_id
-from hepnn.datasets.packing import quantities
+from hepnn.datasets.preflight import FIRST_EVENTS, Preflight
 from hepnn.datasets.ranges import require_one_unit
 from hepnn.datasets.reading import read_dataset
 from hepnn.datasets.recurrence import MOST_COLUMNS, Recurrence, find_recurrence
-from hepnn.datasets.survey import FIRST_EVENTS, Survey
+from hepnn.events.folds import BY_ENTRY, Identity
+from hepnn.events.grouping import row_marks
+from hepnn.events.packing import quantities
 from hepnn.expressions.parsing import quoted
 from hepnn.readers.formats import open_reader
 from hepnn.workflow.schema import Workflow
@@ -28,11 +29,14 @@ KEY = ("split", "event_id")
 
 @contextmanager
 def read_for_training(
-    workflow: Workflow, survey: Survey, progress: Progress = SILENT, workers: Workers = THREADS
+    workflow: Workflow,
+    preflight: Preflight,
+    progress: Progress = SILENT,
+    workers: Workers = THREADS,
 ) -> Iterator[Dataset]:
     """Only the events show whether the default id is any good, so they may be read again."""
     while True:
-        with read_dataset(workflow, survey, progress, workers) as dataset:
+        with read_dataset(workflow, preflight, progress, workers) as dataset:
             require_one_unit(dataset)
             if (better := _better_identity(dataset)) is None:
                 _require_whole_events(dataset)
@@ -40,12 +44,12 @@ def read_for_training(
                     _require_no_unused_id(dataset)
                 yield dataset
                 return
-        identify_by(survey, better)
+        identify_by(preflight, better)
 
 
-def identify_by(survey: Survey, identity: Identity) -> None:
-    survey.identity = identity
-    for sample in survey.samples + survey.varied:
+def identify_by(preflight: Preflight, identity: Identity) -> None:
+    preflight.identity = identity
+    for sample in preflight.samples + preflight.varied:
         sample.plan = replace(sample.plan, identity=identity)
 
 
@@ -62,7 +66,7 @@ def _better_identity(dataset: Dataset) -> Identity | None:
     counts = np.unique(keys, return_counts=True)[1]
     crowded = counts.max(initial=0) > max(20, (0.1 if identity.ids else 0.05) * len(keys))
     # Another tree's events and a teacher's folds hang on the id that there is.
-    free = not workflow.split.event_id and dataset.survey.folds is None
+    free = not workflow.split.event_id and dataset.preflight.folds is None
     free &= all(variation.aligned for variation in workflow.variations.values())
     if identity.ids:
         problem = f"the event id ({', '.join(identity.ids)})"
@@ -76,7 +80,7 @@ def _better_identity(dataset: Dataset) -> Identity | None:
         if not crowded:
             return None
         if free and identity != BY_ENTRY:
-            return _by_content(dataset.survey)
+            return _by_content(dataset.preflight)
     else:
         problem = "without an id, the inputs' branches"
         if len(counts) < 0.99 * len(keys) and not workflow.each:
@@ -93,10 +97,10 @@ def _better_identity(dataset: Dataset) -> Identity | None:
     )
 
 
-def _by_content(survey: Survey) -> Identity:
+def _by_content(preflight: Preflight) -> Identity:
     return Identity.of_branches(
         sample.plan.input_branches(next(open_reader(source).chunks(FIRST_EVENTS)))
-        for sample in survey.samples
+        for sample in preflight.samples
         for source, first in zip(sample.sources, sample.first, strict=True)
         if first.events
     )
@@ -109,7 +113,7 @@ def _recurrence(dataset: Dataset, keys: Array) -> Recurrence | None:
     truth = table.values["targets"][:, 0] if "targets" in table.values else table.label
     columns = {name: x[rows] for name, x in quantities(dataset.layout, table.inputs, 3).items()}
     known = keys[rows], table.sample[rows], truth[rows]
-    if found := find_recurrence(columns, *known, table.stands_for[rows]):
+    if found := find_recurrence(columns, *known, table.prescale[rows]):
         return found
     # Of an image or a list only a summary is compared, and the finest inputs say the most.
     names = sorted(columns, key=lambda name: -len(np.unique(columns[name][:1000])))[:MOST_COLUMNS]

@@ -14,7 +14,7 @@ from hepnn.core.columns import Array, Numbers, innermost
 from hepnn.core.errors import InputError
 from hepnn.core.inputs import Inputs, take_rows
 from hepnn.core.layout import Layout
-from hepnn.datasets.packing import quantities
+from hepnn.events.packing import quantities
 
 if TYPE_CHECKING:
     from hepnn.datasets.dataset import Dataset

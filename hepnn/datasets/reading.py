@@ -18,10 +18,10 @@ from hepnn.datasets import cache
 from hepnn.datasets.cross_sections import combine_runs
 from hepnn.datasets.dataset import Dataset, File
 from hepnn.datasets.normalisation import enters_yields, varied_normalisation
-from hepnn.datasets.plan import Plan
-from hepnn.datasets.rows import common_layout
+from hepnn.datasets.preflight import Preflight
 from hepnn.datasets.shards import Shard, write_shard
-from hepnn.datasets.survey import Survey
+from hepnn.events.plan import Plan
+from hepnn.events.rows import common_layout
 from hepnn.readers.formats import open_reader
 from hepnn.readers.shipping import Shipment, received, shipments
 from hepnn.readers.weights import GeneratorRun
@@ -35,7 +35,10 @@ Runs = dict[Path, GeneratorRun | None]
 
 @contextmanager
 def read_dataset(
-    workflow: Workflow, survey: Survey, progress: Progress = SILENT, workers: Workers = THREADS
+    workflow: Workflow,
+    preflight: Preflight,
+    progress: Progress = SILENT,
+    workers: Workers = THREADS,
 ) -> Iterator[Dataset]:
     """What can't be recognised later, such as arrays in memory, is kept only for the block."""
     with ExitStack() as stack:
@@ -45,7 +48,7 @@ def read_dataset(
 
         files = [
             File(sample, source, *known)
-            for sample in (*survey.samples, *survey.varied)
+            for sample in (*preflight.samples, *preflight.varied)
             for source, known in zip(sample.sources, sample.versions, strict=True)
         ]
 
@@ -72,12 +75,12 @@ def read_dataset(
                 file.sample.plan = replace(file.sample.plan, trained=layout)
         runs |= fill(lambda file: not trains(file), "Reading the events that don't train")
         nominal = [file for file in files if file.sample.variation is None]
-        for sample in survey.samples:
+        for sample in preflight.samples:
             with at("samples", sample.name):
                 own = [file for file in files if file.sample.name == sample.name]
                 _normalise(workflow, own, runs)
         _refuse_shared_events(workflow, nominal)
-        yield Dataset(workflow, survey, nominal, files[len(nominal) :])
+        yield Dataset(workflow, preflight, nominal, files[len(nominal) :])
 
 
 def _evaluate(task: Task) -> tuple[int, Shard]:

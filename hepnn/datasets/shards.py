@@ -16,9 +16,9 @@ from hepnn.core.errors import InputError, OutputError
 from hepnn.core.inputs import Inputs, Ragged, take_rows
 from hepnn.core.layout import Layout
 from hepnn.core.publishing import staged
-from hepnn.datasets.packing import Packed, gaps
 from hepnn.datasets.ranges import typical_sizes
-from hepnn.datasets.rows import Rows
+from hepnn.events.packing import Packed, gaps
+from hepnn.events.rows import Rows
 
 ROWS, NEGATIVE, WEIGHT, SQUARES = range(4)
 """The columns of a shard's `totals`. `SQUARES` is Σw² over events, not rows."""

@@ -7,8 +7,8 @@ import numpy as np
 from hepnn.core.columns import Array
 from hepnn.core.errors import TrainingError, WorkflowError, at
 from hepnn.datasets.dataset import Dataset
-from hepnn.datasets.folds import Folds, lottery, uniform
 from hepnn.datasets.shards import WEIGHT
+from hepnn.events.folds import Folds, uniform, validation_draw
 from hepnn.workflow.schema import Workflow
 
 NEGLIGIBLE = 0.01  # of a class's yield
@@ -23,7 +23,7 @@ class Splits:
     parts: list[tuple[Array, Array]]
     """For each network, the rows that it trains on and those that choose its epoch."""
     validating: list[float]
-    """For each network, the lottery draw below which a row validates."""
+    """For each network, the validation_draw draw below which a row validates."""
     test: Array
     """The rows that the figures come from."""
     figure_weight: Array
@@ -42,14 +42,14 @@ def split(dataset: Dataset) -> Splits:
     anomalies = workflow.goal == "reconstruct"
     _require_classes(dataset, np.flatnonzero(trained), "after the cuts")
     folds = dataset.folds
-    if settings.test and dataset.complete and dataset.survey.folds is None:  # an exact count
+    if settings.test and dataset.complete and dataset.preflight.folds is None:  # an exact count
         with at("split", "test"):
             folds = Folds(1, _threshold(uniform(table.key[trained]), settings.test))
     if folds.count == 1 and (seen_in_training(workflow) & dataset.with_use("data")).any():
         message = "with a hold-out, data that pre-trains couldn't be scored. Use folds"
         raise WorkflowError(message, key=("train", "pretrain", "samples"))
     fold = folds.of(table.key, seen_in_training(workflow)[table.sample])
-    draws, parts, validating = lottery(table.key), [], []
+    draws, parts, validating = validation_draw(table.key), [], []
     for number in range(folds.count):
         available = np.flatnonzero(trained & (fold != number))
         share = settings.validation if dataset.complete else dataset.validation_share

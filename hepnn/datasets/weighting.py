@@ -7,7 +7,7 @@ import numpy as np
 
 from hepnn.core.columns import Array
 from hepnn.core.errors import TrainingError, WorkflowError
-from hepnn.datasets.table import Table
+from hepnn.events.table import Table
 from hepnn.workflow.schema import Workflow
 
 PLANING_BINS = 20
@@ -33,7 +33,7 @@ class Weighting:
             if bins:
                 self.spectra.append(_Spectrum.fit(name, table, self._unbalanced(table), bins, rows))
         totals = self._totals(table, rows).sum(0)
-        count = table.stands_for[rows].sum() / np.count_nonzero(totals)
+        count = table.prescale[rows].sum() / np.count_nonzero(totals)
         self.factors[:, :-1] *= np.divide(count, totals, np.ones_like(totals), where=totals > 0)
 
     def __call__(self, table: Table) -> Array:

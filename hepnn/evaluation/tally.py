@@ -70,3 +70,6 @@ class Tally:
         return Entries(
             keys >> 32, value, np.bincount(which, weight), np.bincount(which, variance), event
         )
+
+
+SCORE_EDGES = np.linspace(0, 1, 26)

@@ -1,23 +1,12 @@
 """The names of the outputs, and how the selected rows' values line up with the input's entries."""
 
-import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from hepnn.core.columns import Column, Lists, Numbers, offsets_of
-from hepnn.datasets.rows import Rows
-
-
-def branch_name(text: str) -> str:
-    """An expression or a label as a name that ROOT takes: jets[0].pt becomes jets_0_pt."""
-    return text if text.isidentifier() else re.sub(r"\W+", "_", text).strip("_") or "_"
-
-
-def point_name(point: Mapping[str, float]) -> str:
-    """{mass: 62.5} as mass_62p5."""
-    spelled = "_".join(f"{name}_{value:.10g}" for name, value in point.items())
-    return spelled.translate(str.maketrans(".-", "pm", "+"))
+from hepnn.core.names import branch_name, point_name
+from hepnn.events.rows import Rows
 
 
 def column_names(labels: Sequence[str], targets: Sequence[str], bagged: bool = False) -> list[str]:

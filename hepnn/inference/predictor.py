@@ -18,22 +18,23 @@ from hepnn.core.conversion import to_awkward
 from hepnn.core.errors import ExpressionError, InputError, InputWarning, at
 from hepnn.core.inputs import Inputs
 from hepnn.core.layout import FEATURES
+from hepnn.core.names import branch_name
 from hepnn.core.parallel import THREADS, Workers
-from hepnn.datasets.branches import adapted
-from hepnn.datasets.collections import list_collections
-from hepnn.datasets.plan import Plan
 from hepnn.datasets.ranges import RangeCheck
-from hepnn.datasets.rows import Rows, common_layout
-from hepnn.datasets.scopes import EventScope
+from hepnn.events.branches import adapted
+from hepnn.events.collections import list_collections
+from hepnn.events.plan import Plan
+from hepnn.events.rows import Rows, common_layout
+from hepnn.events.scopes import EventScope
 from hepnn.features.particles import concatenate
 from hepnn.inference.lazy import is_lazy, predict_lazily
-from hepnn.inference.outputs import aligned, branch_name, column_names, output_names
+from hepnn.inference.outputs import aligned, column_names, output_names
+from hepnn.inference.saved_model import SampleRecord, SavedModel, load_model, output_count
 from hepnn.models.batches import apply, torch_threads
 from hepnn.readers.base import Reader, SeveralTrees, Source
 from hepnn.readers.formats import open_reader
 from hepnn.readers.shipping import Shipment, received, shipments
 from hepnn.readers.sources import file_sources
-from hepnn.store.model import SampleRecord, SavedModel, load_model, output_count
 
 Value = TypeVar("Value")
 Scored = tuple[dict[str, Column], dict[str, str]]

@@ -97,7 +97,7 @@ class Network(nn.Module):
         """Roughly the numbers that training holds for each row, if they outweigh the weights."""
         return 0
 
-    def opinions(self, batch: Batch) -> Tensor:
+    def member_outputs(self, batch: Batch) -> Tensor:
         """[members, rows, outputs]. Each member of an ensemble is trained on its own loss."""
         return self.forward(batch)[None]
 

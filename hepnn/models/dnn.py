@@ -69,7 +69,7 @@ class DNN(Network):
 
     def recipe(self, rows: int, regression: bool) -> Recipe:
         recipe = super().recipe(rows, regression)
-        if regression and (stack := plain_stack(self)):
+        if regression and (stack := mlp_of(self)):
             widest = max(layer.out_features for layer in stack.layers)
             rate = 1.5e-2 * min(1, (128 / widest) ** 0.5)
             # Its loss falls mostly as the rate does, so it mustn't stop before that.
@@ -91,12 +91,12 @@ class DNN(Network):
             return rows_holding(120_000, self.body.flatten.width)
         return min(super().scoring_rows(particles), 2048)
 
-    def opinions(self, batch: Batch) -> Tensor:
+    def member_outputs(self, batch: Batch) -> Tensor:
         result: Tensor = self.body(batch)
         return result if isinstance(self.body, _Ensemble) else result[None]
 
     def forward(self, batch: Batch) -> Tensor:
-        return self.opinions(batch).mean(0)
+        return self.member_outputs(batch).mean(0)
 
     def penalty(self, rows: float) -> Tensor | float:
         if not isinstance(self.body, _Ensemble):
@@ -109,21 +109,21 @@ class DNN(Network):
 
 
 @dataclass(frozen=True)
-class PlainStack:
+class MLP:
     inputs: Context
     layers: list[nn.Linear]
     activation: str
     dropout: float
 
 
-def plain_stack(network: nn.Module) -> PlainStack | None:
+def mlp_of(network: nn.Module) -> MLP | None:
     """The parts of a `dnn` that is one."""
     if type(network) is not DNN or not isinstance(network.body, nn.Sequential):
         return None
     inputs, head = network.body
     assert isinstance(inputs, Context)
     layers = [layer for layer in head.modules() if isinstance(layer, nn.Linear)]
-    return PlainStack(inputs, layers, network.activation, network.dropout)
+    return MLP(inputs, layers, network.activation, network.dropout)
 
 
 class _Ensemble(Calibrated):

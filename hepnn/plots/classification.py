@@ -8,10 +8,10 @@ from matplotlib.figure import Figure
 from hepnn.core.columns import Array
 from hepnn.evaluation.estimate import Estimate
 from hepnn.evaluation.roc import Roc
+from hepnn.evaluation.tally import SCORE_EDGES
 from hepnn.plots.look import draw, edges_for, histogram, legend, panels, shape, verbatim
 
 Distribution = tuple[Array, ...]
-SCORE_EDGES = np.linspace(0, 1, 26)
 
 
 def roc(curves: Mapping[str, Roc], areas: Mapping[str, Estimate] | None = None) -> Figure:

@@ -10,13 +10,7 @@ from pathlib import Path
 import jinja2
 from matplotlib.figure import Figure
 
-
-@dataclass
-class Table:
-    title: str
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    note: str = ""
+from hepnn.core.tables import ReportTable
 
 
 @dataclass
@@ -31,7 +25,7 @@ class Picture:
 class Section:
     title: str
     pictures: list[Picture] = field(default_factory=list)
-    tables: list[Table] = field(default_factory=list)
+    tables: list[ReportTable] = field(default_factory=list)
 
 
 @dataclass

@@ -15,11 +15,11 @@ READERS: Registry[type[Reader]] = Registry(
         "h5": "hepnn.readers.hdf5:Hdf5Reader",
         "csv": "hepnn.readers.csv_file:CsvReader",
         "arrays": "hepnn.readers.arrays:ArrayReader",
-        "decays": "hepnn.readers.decays:DecaysReader",
-        "vectors": "hepnn.readers.vectors:VectorsReader",
-        "neutrinos": "hepnn.readers.neutrinos:NeutrinosReader",
-        "muons": "hepnn.readers.muons:MuonsReader",
-        "pythia": "hepnn.readers.pythia:PythiaReader",
+        "decays": "hepnn.generators.decays:DecaysReader",
+        "vectors": "hepnn.generators.vectors:VectorsReader",
+        "neutrinos": "hepnn.studies.toy_neutrinos:NeutrinosReader",
+        "muons": "hepnn.studies.toy_muons:MuonsReader",
+        "pythia": "hepnn.generators.pythia:PythiaReader",
     },
 )
 _NOT_FILES = ("arrays", "decays", "vectors", "neutrinos", "muons", "pythia")

@@ -12,7 +12,7 @@ from hepnn.readers.formats import open_reader
 
 
 @dataclass(frozen=True)
-class Ticket:
+class ChunkReference:
     """The entries that a worker reads for itself."""
 
     source: Source
@@ -23,14 +23,14 @@ class Ticket:
     """Where the caller's reading ends, which the chunks' edges depend on."""
 
 
-Shipment = Chunk | Ticket
+Shipment = Chunk | ChunkReference
 
 
 def shipments(reader: Reader, workers: Workers, stop: int | None = None) -> Iterator[Shipment]:
     version = reader.version() if workers.remote and reader.random_access else None
     for chunk in reader.chunks(stop):
         if version:
-            yield Ticket(reader.source, version, chunk.start, chunk.stop, stop)
+            yield ChunkReference(reader.source, version, chunk.start, chunk.stop, stop)
         elif workers.remote:
             columns = {name: chunk[name] for name in chunk.names}
             yield replace(chunk, read=columns.__getitem__, names=list(columns), loaded={})

@@ -12,20 +12,20 @@ from hepnn.datasets.dataset import VALIDATION_ROWS
 from hepnn.models.batches import tensors
 from hepnn.models.bdt import BDT
 from hepnn.models.scorer import Scorer
-from hepnn.training.blueprint import Blueprint
+from hepnn.training.config import ResolvedConfig
 from hepnn.training.examples import Examples
-from hepnn.training.loop import History
 from hepnn.training.objective import Objective, rows_of
+from hepnn.training.trainer import History
 
 
-def boost(blueprint: Blueprint, examples: Examples, seed: int) -> tuple[Scorer, History]:
+def boost(config: ResolvedConfig, examples: Examples, seed: int) -> tuple[Scorer, History]:
     xgboost = import_extra("xgboost", "A bdt", "bdt")
     if examples.stream:
         raise TrainingError("a bdt needs all events at once; raise 'memory'", key=("memory",))
-    scorer, pool = blueprint.build(seed), examples.resident
+    scorer, pool = config.build(seed), examples.resident
     trees = scorer.network
     assert isinstance(trees, BDT)
-    objective = Objective(blueprint, scorer, examples)
+    objective = Objective(config, scorer, examples)
     everything, validation = objective.targets(pool), examples.validation[:VALIDATION_ROWS]
     training, checking = (rows_of(everything, rows) for rows in (pool.rows, validation))
 
@@ -42,12 +42,12 @@ def boost(blueprint: Blueprint, examples: Examples, seed: int) -> tuple[Scorer, 
         with torch.enable_grad():
             outputs = as_outputs(margins).requires_grad_()
             loss = objective(outputs[None], training)
-            (slope,) = torch.autograd.grad(loss * outputs.numel() / _copies(blueprint), outputs)
+            (slope,) = torch.autograd.grad(loss * outputs.numel() / _copies(config), outputs)
         last[0] = loss.item()
-        curvature = _curvature(blueprint, outputs.detach(), examples.signed)
+        curvature = _curvature(config, outputs.detach(), examples.signed)
         return slope.cpu().numpy(), (curvature * training["weight"].abs()[:, None]).cpu().numpy()
 
-    settings = blueprint.replayable
+    settings = config.replayable
     data, held = matrix(pool.rows), matrix(validation) if len(validation) else None
     options = {
         "max_depth": trees.depth,
@@ -77,16 +77,16 @@ def boost(blueprint: Blueprint, examples: Examples, seed: int) -> tuple[Scorer, 
     return scorer.eval(), history
 
 
-def _copies(blueprint: Blueprint) -> int:
+def _copies(config: ResolvedConfig) -> int:
     """A regression's loss is a mean over its outputs, and a classifier's is not."""
-    return blueprint.outputs if blueprint.task == "classify" else 1
+    return config.outputs if config.task == "classify" else 1
 
 
-def _curvature(blueprint: Blueprint, outputs: torch.Tensor, signed: bool) -> torch.Tensor:
+def _curvature(config: ResolvedConfig, outputs: torch.Tensor, signed: bool) -> torch.Tensor:
     """Positive whatever the weight's sign, which slows the steps and leaves their goal."""
-    if blueprint.task != "classify":
+    if config.task != "classify":
         return torch.full_like(outputs, 2)
-    p = outputs.sigmoid() if blueprint.outputs == 1 else outputs.softmax(-1)
+    p = outputs.sigmoid() if config.outputs == 1 else outputs.softmax(-1)
     return (p * (1 - p)).clamp(min=0.02 if signed else 1e-4)
 
 

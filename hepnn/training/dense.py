@@ -11,12 +11,12 @@ from hepnn.core.columns import Array
 from hepnn.core.inputs import Inputs
 from hepnn.models.base import Network
 from hepnn.models.batches import tensors
-from hepnn.models.dnn import PlainStack, plain_stack
+from hepnn.models.dnn import MLP, mlp_of
 from hepnn.models.products import product, rectified_product
 from hepnn.training.gradients import Gradients
 from hepnn.training.objective import Objective, rows_of
-from hepnn.training.optimisers import Tunable
-from hepnn.training.schedule import Deck
+from hepnn.training.optim.recipes import ParameterGroup
+from hepnn.training.schedule import ShuffleBuffer
 
 GATHERED = 400_000  # numbers that are standardised at once
 NARROW = 64  # inputs; up to this, a standardised copy of the whole pool is worth its memory
@@ -34,12 +34,12 @@ ACTIVATIONS: dict[str, tuple[Callable[[Tensor], object], Callable[..., object], 
 
 
 def suits(network: Network) -> bool:
-    stack = plain_stack(network)
+    stack = mlp_of(network)
     return stack is not None and stack.activation in ACTIVATIONS and not stack.dropout
 
 
-def _stack(network: Network) -> PlainStack:
-    stack = plain_stack(network)
+def _stack(network: Network) -> MLP:
+    stack = mlp_of(network)
     assert stack is not None
     return stack
 
@@ -69,16 +69,18 @@ class DenseGradients(Gradients):
         self.transposed = [matrix[:-1, :-1].T for matrix in self.working]
         self.spaces: dict[int, tuple[list[Tensor], list[Tensor]]] = {}
 
-    def _tunables(self) -> list[Tunable]:
+    def _tunables(self) -> list[ParameterGroup]:
         roles = ["hidden"] * (len(self.matrices) - 1) + ["output"]
-        return [Tunable(m, m[:, :-1], role) for m, role in zip(self.matrices, roles, strict=True)]
+        return [
+            ParameterGroup(m, m[:, :-1], role) for m, role in zip(self.matrices, roles, strict=True)
+        ]
 
     def standardised(self, inputs: Inputs, rows: Array) -> Tensor:
         """[rows, inputs + 1]."""
         x = self.stack.inputs(tensors(inputs, rows, self.objective.device))
         return functional.pad(x, (0, 1), value=1)
 
-    def _table(self, deck: Deck, rows: Array) -> Tensor:
+    def _table(self, deck: ShuffleBuffer, rows: Array) -> Tensor:
         """The standardised inputs, then the truth and the weight, so that one gather takes all."""
         own = rows_of({name: deck.targets[name] for name in ("truth", "weight")}, rows)
         return torch.cat(
@@ -86,7 +88,7 @@ class DenseGradients(Gradients):
             1,
         )
 
-    def over(self, deck: Deck, batches: Sequence[Array]) -> Iterator[Tensor]:
+    def over(self, deck: ShuffleBuffer, batches: Sequence[Array]) -> Iterator[Tensor]:
         width, closed_form = self.matrices[0].shape[1], self.objective.closed_form
         if width <= NARROW and deck.table is None:
             pieces = np.array_split(deck.order, len(deck.order) * width // GATHERED + 1)

@@ -9,8 +9,8 @@ from hepnn.core.columns import Array
 from hepnn.models.base import Network
 from hepnn.models.batches import tensors
 from hepnn.training.objective import Objective, rows_of
-from hepnn.training.optimisers import Tunable
-from hepnn.training.schedule import Deck
+from hepnn.training.optim.recipes import ParameterGroup
+from hepnn.training.schedule import ShuffleBuffer
 
 
 class Gradients:
@@ -21,16 +21,16 @@ class Gradients:
         self.mixed = objective.settings.precision == "bfloat16"
         self.tunables = self._tunables()
 
-    def _tunables(self) -> list[Tunable]:
+    def _tunables(self) -> list[ParameterGroup]:
         tunables = []
         for name, parameter in self.network.named_parameters():
             is_matrix = "weight" in name.rpartition(".")[2] and parameter.ndim > 1
             role = "other" if not is_matrix else "output" if "output" in name else "hidden"
             decaying = parameter if parameter.ndim > 1 else None
-            tunables.append(Tunable(parameter, decaying, role, *self.network.tuning(name)))
+            tunables.append(ParameterGroup(parameter, decaying, role, *self.network.tuning(name)))
         return tunables
 
-    def over(self, deck: Deck, batches: Sequence[Array]) -> Iterator[Tensor]:
+    def over(self, deck: ShuffleBuffer, batches: Sequence[Array]) -> Iterator[Tensor]:
         """Set the gradients for each batch in turn, and give its loss."""
         device = self.objective.device
         for rows in map(deck.order.take, batches):
@@ -38,7 +38,7 @@ class Gradients:
                 tunable.tensor.grad = None
             with torch.enable_grad():
                 with torch.autocast(device.type, torch.bfloat16, self.mixed):
-                    outputs = self.network.opinions(tensors(deck.inputs, rows, device))
+                    outputs = self.network.member_outputs(tensors(deck.inputs, rows, device))
                 loss = self.objective(outputs.float(), rows_of(deck.targets, rows))
                 torch.autograd.backward(loss + self.network.penalty(self.effective_rows))
             yield loss.detach()

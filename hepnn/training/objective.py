@@ -8,7 +8,7 @@ from hepnn.core.columns import Array
 from hepnn.evaluation.estimate import error_of
 from hepnn.models.scorer import Scorer
 from hepnn.training import losses
-from hepnn.training.blueprint import Blueprint
+from hepnn.training.config import ResolvedConfig
 from hepnn.training.examples import Examples, Pool
 
 Targets = dict[str, Tensor]
@@ -19,8 +19,8 @@ FAINT = 1e-3  # without it, an untrained network's faint output would get a huge
 class Objective:
     """Sets the scorer's scaling of the targets, and standardises them with it."""
 
-    def __init__(self, blueprint: Blueprint, scorer: Scorer, examples: Examples) -> None:
-        self.task, self.settings = blueprint.task, blueprint.settings
+    def __init__(self, config: ResolvedConfig, scorer: Scorer, examples: Examples) -> None:
+        self.task, self.settings = config.task, config.settings
         self.events = examples.events
         self.pressure = 0.0
         """The share of the decorrelation's strength that training applies at present."""
@@ -35,7 +35,7 @@ class Objective:
             self.loss = losses.regression(self.settings.loss or "mse", self.limits)
         self.closed_form: losses.ClosedForm | None = None
         if not (examples.signed or self.settings.teacher or self.settings.decorrelate):
-            binary = self.task == "classify" and blueprint.outputs == 1
+            binary = self.task == "classify" and config.outputs == 1
             self.closed_form = {"mse": losses.squares_with_slope}.get(
                 self.settings.loss or "", losses.logistic_with_slope if binary else None
             )

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import torch
 
-from hepnn.training.loop import Trainer
 from hepnn.training.schedule import BLOCK
+from hepnn.training.trainer import Trainer
 
 
 def _seconds(work: Callable[[], object]) -> float:
@@ -23,7 +23,7 @@ def affordable_steps(
     began = time.perf_counter()
     trainer = make()
     trainer.table = trainer.timetable(10**9)
-    setup, agreed = time.perf_counter() - began, trainer.ranks.agreed
+    setup, broadcast = time.perf_counter() - began, trainer.ranks.broadcast
     done, size, per_step = 0, 1, 0.0
     while True:  # the first steps pay for allocations, so only the later half counts
         start, timed = done, time.perf_counter()
@@ -31,7 +31,7 @@ def affordable_steps(
             stop = min(start + size, done + BLOCK, trainer.batches.pool_end(done))
             trainer.advance(done, done := stop)
         per_step, size = (time.perf_counter() - timed) / size, 2 * size
-        if agreed(done > 2 and per_step * size > min(0.03 * seconds, 3)):
+        if broadcast(done > 2 and per_step * size > min(0.03 * seconds, 3)):
             break
     per_validation = _seconds(trainer.validate)
     per_revival = _seconds(lambda: trainer.revive(0, 0.05)) if trainer.reviving else 0
@@ -46,4 +46,4 @@ def affordable_steps(
             per_validation / table.validation_gap + per_revival * table.revivals / table.planned
         )
         steps = max(left / (per_step + between), fewest)
-    return agreed((max(int(steps), 1), left))
+    return broadcast((max(int(steps), 1), left))

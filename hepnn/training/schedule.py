@@ -20,7 +20,7 @@ MOST_REVIVALS, REVIVAL_GAP, REVIVING_UNTIL, REVIVAL_SHARE = 100, 150, 0.6, 0.05
 
 
 @dataclass
-class Deck:
+class ShuffleBuffer:
     """A pool's training rows in a random `order`. Batches are places in that."""
 
     inputs: Inputs
@@ -40,13 +40,13 @@ class Batches:
         self.per_epoch = self.per_pool * examples.pools
         self.resident_targets = objective.targets(examples.resident)
         self._number, self._runs, self._shift = -1, np.zeros(0, int), 0
-        self._deck: Deck | None = None
+        self._deck: ShuffleBuffer | None = None
         self._run = 16 if examples.count > 100_000 and size >= 256 else 1
 
     def pool_end(self, step: int) -> int:
         return (step // self.per_pool + 1) * self.per_pool
 
-    def between(self, start: int, stop: int) -> tuple[Deck, list[Array]]:
+    def between(self, start: int, stop: int) -> tuple[ShuffleBuffer, list[Array]]:
         number, first = divmod(start, self.per_pool)
         if number != self._number and self.examples.stream:
             self._deck = None  # so that two pools are never held at once
@@ -64,20 +64,20 @@ class Batches:
         places[places >= count] -= count
         return deck, [places[a - skipped * run : b - skipped * run] for a, b in pairwise(edges)]
 
-    def _shuffled(self, number: int) -> Deck:
+    def _shuffled(self, number: int) -> ShuffleBuffer:
         pool = self.examples.pool(number)
         if not len(pool.rows):
             raise TrainingError("too few events train to stream them; raise it", key=("memory",))
         resident = pool is self.examples.resident
         order = np.resize(pool.rows, max(len(pool.rows), self.per_pool))  # no batch is empty
         np.random.default_rng([self.seed, number]).shuffle(order)
-        return Deck(
+        return ShuffleBuffer(
             pool.inputs, self.resident_targets if resident else self.objective.targets(pool), order
         )
 
 
 @dataclass
-class Timetable:
+class StepSchedule:
     """Everything is laid out for the `planned` steps. If there are to be fewer, all that follows
     the first third is squeezed."""
 

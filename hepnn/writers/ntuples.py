@@ -14,8 +14,8 @@ import uproot
 from hepnn.core.columns import Column, Numbers
 from hepnn.core.conversion import to_awkward
 from hepnn.core.errors import InputError, WorkflowError
+from hepnn.core.names import branch_name
 from hepnn.core.publishing import Target, staged
-from hepnn.inference.outputs import branch_name
 from hepnn.readers.base import Source
 from hepnn.readers.local_file import LocalFile
 from hepnn.writers.seals import seal

@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from hepnn.core.columns import Array
 from hepnn.core.errors import OutputError, import_extra
 from hepnn.core.layout import FEATURES, Layout
-from hepnn.inference.outputs import branch_name
+from hepnn.core.names import branch_name
 
 OPSET = 18
 OUTPUT = "outputs"

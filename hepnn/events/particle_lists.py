@@ -1,0 +1,242 @@
+"""Builds an entry of `particles`: found or spelled out, merged, cut, cleaned and sorted."""
+
+from collections.abc import Iterable, Mapping
+from functools import partial, reduce
+from itertools import accumulate
+from typing import TYPE_CHECKING
+
+import numpy as np
+from hepunits import GeV, MeV
+
+from hepnn.core.columns import Array, Column, Lists, Numbers, innermost, within
+from hepnn.core.errors import ExpressionError, at
+from hepnn.events.collections import Members
+from hepnn.events.constituents import constituents_of
+from hepnn.events.units import check_entry, require_plausible
+from hepnn.expressions.evaluation import Scope
+from hepnn.expressions.operators import numbers
+from hepnn.features.combinatorics import as_lists, distances, merge, particles_in
+from hepnn.features.genealogy import flat_links, parents
+from hepnn.features.jets import cluster
+from hepnn.features.kinematics import ANGULAR
+from hepnn.features.particles import Particles, View, lazily
+from hepnn.features.plausibility import checked
+from hepnn.workflow.particles import Entry, Particle
+
+if TYPE_CHECKING:
+    from hepnn.events.scopes import EventScope
+
+SOURCE_INDEX = "source_index"
+_ANCESTRY = (("mother1", "genpartidxmother", "m1"), ("pdg_id", "pdgid", "pid"))
+
+
+def from_members(members: Members, scope: "EventScope") -> Column:
+    """A stored collection. Only the branches that get used are read."""
+    shape = scope.stored(next(iter(members.components.values())))
+
+    def member(branch: str) -> Column:
+        column = scope.stored(branch)
+        return within(shape, column) if isinstance(shape, Lists) else column
+
+    fields = lazily(members.fields, lambda name: member(members.fields[name]))
+    components = lazily(members.components, lambda name: member(members.components[name]))
+    view = View(genvector=any("fCoordinates" in branch for branch in members.components.values()))
+    length = len(shape.content) if isinstance(shape, Lists) else len(scope)
+    particles = Particles(length, components, fields, view)
+    if not scope.format1:
+        particles = checked(particles, members.components)
+    if not isinstance(shape, Lists):
+        return particles
+    return shape.holding(_with_ancestry(shape, particles))
+
+
+def _with_ancestry(lists: Lists, particles: Particles) -> Particles:
+    """Adds `mother` and `parent` where the collection has mother links and PDG ids."""
+    known = {name.lower(): name for name in particles.fields}
+    link, species = (next((known[n] for n in names if n in known), None) for names in _ANCESTRY)
+    if link is None or species is None:
+        return particles
+
+    def mothers() -> Array:
+        return flat_links(lists, numbers(particles.field(link)).floats())
+
+    def parent() -> Column:
+        return linked.take(parents(mothers(), numbers(particles.field(species)).data))
+
+    relatives = {"mother": lambda: linked.take(mothers()), "parent": parent}
+    linked: Particles = particles.extended(
+        {"pdg_id": lambda: particles.field(species), **relatives}
+    )
+    return linked
+
+
+class _Inside(Scope):
+    """For `where`, `sort` and attributes: the particles' own fields, then the event's names."""
+
+    def __init__(self, event: Scope, name: str, column: Column) -> None:
+        self.event, self.name, self.column = event, name, column
+        self.particles, self.format1 = particles_in(column), event.format1
+
+    def __len__(self) -> int:
+        return len(self.event)
+
+    def names(self) -> Iterable[str]:
+        return [*self.event.names(), *self.particles.names()]
+
+    def branch(self, name: str) -> Column | None:
+        return None if name.partition(".")[0] == self.name else self.event.branch(name)
+
+    def find(self, name: str) -> Column | None:
+        if name == self.name:
+            return self.column
+        own = self.particles.find(name, widened=False)
+        return self.event.find(name) if own is None else _like(self.column, own)
+
+    def each(self, text: str) -> Column:
+        """An expression's value for each particle."""
+        value = self.evaluate(text)
+        return within(self.column, value) if isinstance(self.column, Lists) else value
+
+
+def _like(column: Column, content: Column) -> Column:
+    return column.holding(content) if isinstance(column, Lists) else content
+
+
+def build_entry(name: str, entry: Particle, scope: "EventScope") -> Column:
+    column = _unfiltered(name, entry, scope)
+    if entry.constituents is not None:
+        with at("particles", name, "constituents"):
+            column = _with_constituents(column, entry, scope)
+    return _filtered(name, column, entry, scope)
+
+
+def _with_constituents(jets: Column, entry: Particle, scope: "EventScope") -> Column:
+    settings = entry.constituents
+    assert settings is not None
+    settings = settings.model_copy(update={"units": settings.units or entry.units})
+    candidates = _unfiltered("", settings, scope)
+    owners = None
+    if settings.index is not None:
+        owners = _Inside(scope, "", candidates).evaluate(settings.index)
+    passing = _filtered("", candidates, settings, scope)
+    inner = constituents_of(jets, as_lists(candidates), as_lists(passing), owners, settings.within)
+    return _like(jets, particles_in(jets).extended({"constituents": lambda: inner}))
+
+
+def _unfiltered(name: str, entry: Entry, scope: "EventScope") -> Column:
+    """All particles of the entry's sources, in GeV, with their attributes."""
+    if entry.source:
+        sources = [scope.source(text) for text in entry.source]
+        counts = [
+            scope.source_counts.get(text, as_lists(source).counts)
+            for text, source in zip(entry.source, sources, strict=True)
+        ]
+        column = _merged(sources, counts)
+        scope.source_counts[name] = reduce(np.add, counts)
+        if isinstance(entry, Particle) and entry.cluster is not None:
+            inputs = as_lists(_like(column, _in_gev(particles_in(column), entry)))
+            jets = cluster(
+                inputs.keep(particles_in(inputs)["pt"] > 0), **entry.cluster.model_dump()
+            )
+            column = _numbered(jets, np.zeros(len(scope), int))
+            scope.source_counts[name] = jets.counts
+    else:
+        column = _merged([_spelled_out(entry, scope)], [np.zeros(len(scope), int)])
+        scope.source_counts[name] = as_lists(column).counts
+    particles = particles_in(column)
+    if entry.source and entry.mass is not None:
+        mass = _Inside(scope, name, column).each(entry.mass)
+        kept = {key: make for key, make in particles.components.items() if key != "e"}
+        if "rapidity" in kept and particles.components.keys() & {"mass", "e"}:
+            del kept["rapidity"]  # it was that of the stored mass; the momentum is what stays
+            kept["pz"] = partial(particles.stored, "pz")
+        particles = particles.moved(kept | {"mass": lambda: mass})
+    column = _like(column, _in_gev(particles, entry))
+    if not scope.format1:
+        check_entry(name, entry, scope)
+    inside = _Inside(scope, name, column)
+    attributes = {key: numbers(inside.each(text)) for key, text in entry.attributes.items()}
+    view = {"attributes": tuple(attributes) or particles.view.attributes, "limit": entry.max}
+    seen = inside.particles.extended(lazily(attributes, attributes.__getitem__), **view)
+    return _like(column, seen)
+
+
+def _spelled_out(entry: Entry, scope: Scope) -> Column:
+    texts = entry.components or entry.attributes
+    columns: Mapping[str, Column] = {name: scope.evaluate(text) for name, text in texts.items()}
+    shape = next((column for column in columns.values() if isinstance(column, Lists)), None)
+    if shape is not None:
+        columns = {name: within(shape, column) for name, column in columns.items()}
+    components = lazily(entry.components, lambda name: numbers(columns[name]))
+    particles = Particles(len(scope if shape is None else shape.content), components)
+    if not scope.format1:
+        particles = checked(particles, entry.components)
+    return particles if shape is None else shape.holding(particles)
+
+
+def _merged(sources: list[Column], counts: list[Array]) -> Column:
+    """One list, whose particles remember their place in the collections that they came from."""
+    for source in sources:
+        if not isinstance(innermost(source), Particles):
+            raise ExpressionError(f"'from' needs particles, but got {source.describe()}")
+    if len(sources) == 1 and not isinstance(sources[0], Lists):
+        return sources[0]
+    shifts = accumulate(counts[:-1], initial=np.zeros(len(counts[0]), int))
+    return merge([_numbered(as_lists(s), shift) for s, shift in zip(sources, shifts, strict=True)])
+
+
+def _numbered(lists: Lists, shift: Array) -> Lists:
+    particles = particles_in(lists)
+
+    def index() -> Column:
+        known = particles.find(SOURCE_INDEX)
+        own = lists.positions if known is None else numbers(known).data
+        return Numbers(own + shift[lists.rows])
+
+    return lists.holding(particles.extended({SOURCE_INDEX: index}))
+
+
+def _in_gev(particles: Particles, entry: Entry) -> Particles:
+    if entry.units == "MeV":
+        if particles.view.in_gev:
+            raise ExpressionError("'units: MeV' would convert what another entry has put in GeV")
+
+        def converted(name: str) -> Column:
+            return Numbers(particles[name] / (1 if name in ANGULAR else GeV / MeV))
+
+        return particles.moved(lazily(particles.components, converted)).extended({}, in_gev=True)
+    if entry.units is None and particles.components and not particles.view.in_gev:
+        require_plausible(particles, "Add")
+    return particles.extended({}, in_gev=True)
+
+
+def _real(particles: Particles, in_list: bool) -> Array:
+    """Padding is no particle: a pT that is missing or negative or, in a list, a null vector."""
+    if not particles.components:
+        return ~particles.missing()
+    pt = particles.stored("pt").operand()
+    real = pt >= 0
+    if in_list and (null := pt == 0).any():
+        real &= ~null | (particles.momentum == "full" and particles["e"] > 0)
+    return np.asarray(real)
+
+
+def _filtered(name: str, column: Column, entry: Entry, scope: "EventScope") -> Column:
+    inside = _Inside(scope, name, column)
+    particles = inside.particles
+    keep = _real(particles, isinstance(column, Lists))
+    for text in entry.where:
+        keep &= numbers(inside.each(text)).true()
+    lists = column if isinstance(column, Lists) else Lists(np.arange(len(scope) + 1), column)
+    for other, radius in entry.clean.items():
+        partners, distance = distances(lists, as_lists(scope.source(other)))
+        keep &= ~partners.reduce(np.logical_or, distance < radius, False)
+    if not isinstance(column, Lists):
+        if entry.sort or entry.max:
+            raise ExpressionError("'sort' and 'max' are for lists, and this is one particle")
+        return column if keep.all() else column.take(np.where(keep, np.arange(len(keep)), -1))
+    kept = column if keep.all() else column.keep(keep)
+    if entry.sort is None:
+        return kept
+    order = kept.descending(numbers(inside.each(entry.sort)).floats()[keep])
+    return kept.holding(particles_in(kept).take(order).extended({}, ordered=True))

@@ -1,0 +1,342 @@
+"""The one path from a chunk to rows. Training, `predict` and the Python API all run it."""
+
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Protocol
+
+import numpy as np
+
+from hepnn.core.chunk import Chunk
+from hepnn.core.columns import Array, Column, Lists, Numbers, by_event, innermost, repeated
+from hepnn.core.errors import ExpressionError, HepnnError, InputError, KeyPath, at
+from hepnn.core.layout import Layout
+from hepnn.core.pieces import in_pieces
+from hepnn.events.branches import adapted, stored_name
+from hepnn.events.folds import Identity, content_keys, id_keys, mix
+from hepnn.events.grouping import event_labels, first_entries
+from hepnn.events.packing import check_input, first_infinite, pack, quantities, unfolded
+from hepnn.events.particle_lists import SOURCE_INDEX
+from hepnn.events.rows import Rows, join_rows
+from hepnn.events.scopes import EventScope, RowScope, restricted
+from hepnn.events.units import require_file_in_gev
+from hepnn.events.variations import varied
+from hepnn.expressions.evaluation import Scope
+from hepnn.expressions.operators import numbers
+from hepnn.features.combinatorics import particles_in
+from hepnn.features.kinematics import CARTESIAN
+from hepnn.features.particles import Particles
+from hepnn.workflow.schema import Selection
+
+_MATRICES = {
+    "balanced": ("train", "reweight"),
+    "decorrelated": ("train", "decorrelate"),
+    "spectators": ("spectators",),  # last, since they include what is decorrelated
+}
+
+
+@dataclass(frozen=True)
+class SampleConfig:
+    """What a sample adds to the selection. Scoring needs none of it."""
+
+    sample: str = ""
+    select: tuple[str, ...] = ()
+    weight: str | None = None
+    scale_factors: str | None = None
+    label: int = -1
+    classes: Mapping[str, str] = field(default_factory=dict)
+    targets: Mapping[str, str] = field(default_factory=dict)
+    spectators: tuple[str, ...] = ()
+    balanced: tuple[str, ...] = ()
+    decorrelated: tuple[str, ...] = ()
+
+
+class Annotator(Protocol):
+    """Gives a teacher's outputs for the selected rows. Its repr changes with them."""
+
+    def __call__(self, chunk: Chunk, rows: Rows) -> Array: ...
+
+
+@dataclass(frozen=True)
+class Plan:
+    selection: Selection
+    config: SampleConfig = SampleConfig()
+    rename: Mapping[str, str] = field(default_factory=dict)
+    defaults: Mapping[str, float] = field(default_factory=dict)
+    identity: Identity | None = None
+    trained: Layout | None = None
+    named_columns: bool = False
+    replaced: Mapping[str, str] = field(default_factory=dict)
+    """A variation's branches. The fold still comes from the nominal ones."""
+    parameters: Mapping[str, float] = field(default_factory=dict)
+    """Constant inputs, which follow the other numbers."""
+    teacher: Annotator | None = None
+
+    def recipe(self) -> str:
+        """Text that is equal for plans that give the same rows."""
+        return f"{self.selection.model_dump_json()} {replace(self, selection=Selection())!r}"
+
+    @property
+    def cuts(self) -> list[tuple[KeyPath, str]]:
+        own = enumerate(self.config.select)
+        return [
+            *((("samples", self.config.sample, "select", i), text) for i, text in own),
+            *((("select", i), text) for i, text in enumerate(self.selection.select)),
+        ]
+
+    @property
+    def steps(self) -> list[str]:
+        """The names of the cut flow's lines."""
+        each = [f"each of {name}" for name in self.selection.each.values()]
+        matched = ["in one of the classes"] if self.config.classes else []
+        return ["all events", *each, *(text for _, text in self.cuts), *matched]
+
+    def rows(self, chunk: Chunk, strict: bool = False) -> Rows:
+        """Unless `strict`, an empty chunk may lack any branch, as an empty file may."""
+        try:
+            with at(file=chunk.source), np.errstate(all="ignore"):
+                return join_rows(in_pieces(self._rows, adapted(chunk, self.rename, self.defaults)))
+        except HepnnError:
+            if len(chunk) or strict:
+                raise
+        per_event = {
+            "weight": np.zeros(0),
+            "key": np.zeros(0, np.uint64),
+            "slots": np.zeros(0, int),
+        }
+        return Rows(0, np.zeros(0, int), np.zeros((len(self.steps), 4)), per_event)
+
+    def _rows(self, chunk: Chunk) -> Rows:
+        run = _Pass(self, chunk)
+        with run.events, run.raw:
+            return run.run()
+
+    def input_branches(self, chunk: Chunk) -> tuple[str, ...]:
+        """The branches that the inputs are computed from."""
+        chunk = adapted(chunk, self.rename, self.defaults)
+        watched = Chunk(chunk.source, chunk.start, chunk.stop, chunk.names, chunk.__getitem__)
+
+        def evaluate(part: Chunk) -> None:
+            run = _Pass(self, part)
+            pack(run.inputs(run.scope), len(run.scope))
+
+        with at(file=chunk.source), np.errstate(all="ignore"):
+            in_pieces(evaluate, watched)
+        return tuple(sorted(watched.loaded))
+
+    def check_units(self, chunk: Chunk) -> None:
+        """Refuse a file in MeV whose particles would be taken for GeV. This reads collections that
+        the workflow doesn't use, so the chunk should be short."""
+
+        def check(part: Chunk) -> None:
+            run = _Pass(self, part)
+            run.run()
+            require_file_in_gev(run.events, run.events)
+
+        with at(file=chunk.source), np.errstate(all="ignore"):
+            in_pieces(check, adapted(chunk, self.rename, self.defaults))
+
+
+class _Pass:
+    """One run of a plan over one chunk."""
+
+    def __init__(self, plan: Plan, chunk: Chunk) -> None:
+        self.plan, self.config, self.nominal = plan, plan.config, chunk
+        self.chunk = chunk = varied(chunk, plan.replaced)
+        self.events = EventScope(chunk, plan.selection)
+        self.raw = self.events
+        if plan.selection.missing:
+            self.raw = EventScope(chunk, plan.selection, raw=True)
+        self.scope: EventScope | RowScope = self.events
+        self.entry = np.arange(len(chunk))
+        self.first_entry: Array | None = None
+        """Of each entry's event, where ids tell which entries are one event."""
+        self.rows = Rows(len(chunk), self.entry, np.zeros(0))
+        for row_name, source in plan.selection.each.items():
+            with at("each", row_name):
+                self._explode(row_name, source)
+
+    def _explode(self, row_name: str, source: str) -> None:
+        lists = self.events.source(source)
+        if not isinstance(lists, Lists):
+            raise ExpressionError(f"'{source}' is {lists.describe()}, not a list")
+        self.entry = lists.rows
+        self.scope = RowScope(self.events, lists.rows, **{row_name: lists.content})
+        known = source in self.events.source_counts
+        self.rows.per_event["slots"] = self.events.source_counts[source] if known else lists.counts
+        slot = particles_in(lists).field(SOURCE_INDEX) if known else Numbers(lists.positions)
+        self.rows.per_row["slot"] = numbers(slot).data
+
+    def run(self) -> Rows:
+        rows = self.rows
+        weight = rows.per_event["weight"] = self._weights()
+        if self.plan.identity is not None:
+            with at("split", "event_id"):
+                rows.per_event["key"] = self._keys(self.plan.identity)
+        selected = self._select(weight)
+        scope = restricted(self.scope, selected)
+        rows.entry = self.entry[selected]
+        rows.per_row = {key: values[selected] for key, values in rows.per_row.items()}
+        with at("samples", self.config.sample):
+            self._require_finite(weight[rows.entry], "the weight")
+        inputs = self.inputs(scope)
+        constants = {name: Numbers(value) for name, value in self.plan.parameters.items()}
+        rows.packed = pack(inputs | constants, len(scope), self.plan.trained)
+        if infinite := first_infinite(rows.packed):
+            problem = f"the input '{infinite[0]}' is infinite {self._where(infinite[1])}"
+            raise InputError(f"{problem}. Cut such events, or clip the value", key=("inputs",))
+        targets = self._targets(scope)
+        if self.plan.named_columns:
+            rows.columns = unfolded(inputs, nested=self.scope is self.events)
+            for name, values in targets.items():
+                same = name in rows.columns and self.config.targets.get(name) == name
+                if name in rows.columns and not same:
+                    raise ExpressionError(f"'{name}' names an input and a target", key=("targets",))
+                rows.columns[name] = Numbers(values)
+        for key, place in _MATRICES.items():
+            with at(*place):
+                if texts := getattr(self.config, key):
+                    rows.per_row[key] = np.stack([scope.numbers(t).floats() for t in texts], axis=1)
+        if self.plan.teacher is not None:
+            with at("train", "teacher"):
+                rows.per_row["teacher"] = self.plan.teacher(self.chunk, rows)
+        if self.plan.identity is not None and self.config.sample:
+            rows.per_row["event"] = self._event_labels()
+        for position, name in enumerate(self.plan.selection.keep):
+            with at("keep", position):
+                rows.kept[name] = self._kept(name)
+        return rows
+
+    def _where(self, row: int) -> str:
+        return f"in entry {self.chunk.start + self.rows.entry[row]}"
+
+    def _require_finite(self, values: Array, what: str) -> None:
+        if len(bad := np.flatnonzero(~np.isfinite(values))):
+            state = "missing or NaN" if np.isnan(values[bad[0]]) else "infinite"
+            raise InputError(f"{what} is {state} {self._where(bad[0])}, which is selected")
+
+    def _weights(self) -> Array:
+        weight = np.ones(len(self.chunk))
+        if self.config.weight is not None:
+            with at("samples", self.config.sample, "weight"):
+                weight = self.raw.numbers(self.config.weight).floats()
+        self.rows.generator_sum = float(weight.sum())
+        if self.config.scale_factors is not None:
+            with at("samples", self.config.sample, "scale_factors"):
+                weight = weight * self.raw.numbers(self.config.scale_factors).floats()
+        return weight
+
+    def _select(self, event_weight: Array) -> Array:
+        """Fill the cut flow and the labels; return the rows that pass."""
+        weight = np.where(np.isfinite(event_weight), event_weight, 0)
+        events = self.first_entry
+        if events is not None and (events[1:] > events[:-1]).all():
+            events = None
+
+        def tally(passing: Array, undecided: int = 0) -> tuple[float, ...]:
+            own = weight.compress(passing)
+            totals = by_event(own, None if events is None else events.compress(passing))
+            return len(own), undecided, own.sum(), np.square(totals).sum()
+
+        flow = [tally(np.ones(len(weight), bool))]
+        passing = np.ones(len(self.scope), bool)
+        if self.scope is not self.events:
+            weight = weight[self.entry]
+            if self.config.sample:  # scoring shows no cut flow
+                events = self.entry if events is None else events[self.entry]
+            flow.append(tally(passing))
+        for key, text in self.plan.cuts:
+            with at(*key):
+                cut = self.scope.numbers(text)
+                undecided = int(np.count_nonzero(cut.missing() & passing))
+                passing &= cut.true()
+            flow.append(tally(passing, undecided))
+        label = np.full(len(passing), -1 if self.config.classes else self.config.label, np.int16)
+        for number, (name, text) in enumerate(self.config.classes.items()):
+            with at("classes", name):
+                member = self.scope.numbers(text).true() & passing
+                if len(both := np.flatnonzero(member & (label >= 0))):
+                    other = list(self.config.classes)[label[both[0]]]
+                    entry = self.chunk.start + self.entry[both[0]]
+                    raise InputError(f"classes overlap: entry {entry} is '{other}' and '{name}'")
+            label[member] = number
+        if self.config.classes:
+            passing &= label >= 0
+            flow.append(tally(passing))
+        self.rows.per_row["label"] = label
+        self.rows.cutflow = np.array(flow)
+        return np.flatnonzero(passing)
+
+    def inputs(self, scope: Scope) -> dict[str, Column]:
+        columns: dict[str, Column] = {}
+        for position, text in enumerate(self.plan.selection.inputs):
+            with at("inputs", position):
+                column = columns[text] = scope.evaluate(text)
+                check_input(text, column)
+                if isinstance(column, Particles) and "constituents" in column.fields:
+                    columns[f"{text}.constituents"] = column.field("constituents")
+        return columns
+
+    def _targets(self, scope: Scope) -> dict[str, Array]:
+        targets: dict[str, Array] = {}
+        for name, text in self.config.targets.items():
+            with at("targets", name):
+                value = scope.evaluate(text)
+                if isinstance(value, Particles):
+                    axes = CARTESIAN if value.momentum == "full" else CARTESIAN[:2]
+                    named = {f"{name}_{axis}": value[axis] for axis in axes}
+                else:
+                    named = {name: scope.numbers(text).floats()}
+                for output, values in named.items():
+                    if output in targets:
+                        raise ExpressionError(f"two targets would both be called '{output}'")
+                    self._require_finite(values, f"the target '{output}'")
+            targets |= named
+        if targets:
+            self.rows.per_row["targets"] = np.stack(list(targets.values()), axis=1)
+            self.rows.target_names = tuple(targets)
+        return targets
+
+    def _keys(self, identity: Identity) -> Array:
+        chunk = self.nominal
+        if identity.ids:
+            with EventScope(chunk, self.plan.selection, raw=True) as scope:
+                ids = [_id(scope, text) for text in identity.ids]
+            keys = id_keys(ids, len(chunk))
+            if self.config.sample and identity.names_events:
+                self.first_entry = first_entries(keys, ids)
+            return keys
+        for branches in identity.branches:
+            names = [name for branch in branches if (name := stored_name(chunk, branch))]
+            if len(names) == len(branches):
+                break
+        else:  # a file of a kind that training never saw
+            names = list(self.plan.input_branches(chunk))
+        return content_keys([chunk[name] for name in names], len(chunk))
+
+    def _event_labels(self) -> Array:
+        rows = self.rows
+        if self.first_entry is None:
+            origin = zlib.crc32(f"{self.config.sample} {self.chunk.source}".encode()) << 32
+            return mix((rows.entry + self.chunk.start).astype(np.uint64) + np.uint64(origin))
+        columns = quantities(rows.packed.layout, rows.packed.inputs).values()
+        keys = rows.per_event["key"][rows.entry]
+        return event_labels(keys, self.first_entry[rows.entry], list(columns))
+
+    def _kept(self, name: str) -> Column:
+        value = self.raw.branch(name) if name not in self.plan.selection.define else None
+        value = repeated(self.raw.evaluate(name) if value is None else value, len(self.chunk))
+        nested = isinstance(value, Lists) and isinstance(value.content, Lists)
+        if nested or not isinstance(innermost(value), Numbers):
+            raise ExpressionError(f"'{name}' is {value.describe()}; keep numbers or lists of them")
+        return value
+
+
+def _id(scope: Scope, text: str) -> Numbers:
+    try:
+        value = scope.evaluate(text)
+    except ExpressionError as error:
+        error.message = f"the fold is a hash of '{text}': {error.message}"
+        raise
+    # Delphes and EDM4hep store the event's header as a list of one.
+    return numbers(value.at(0) if isinstance(value, Lists) else value)

@@ -1,0 +1,1 @@
+"""Files for other programs: ONNX networks, evaluated inputs and generated events."""

@@ -1,0 +1,126 @@
+"""Writes the inputs and targets as ntuples, without training."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hepnn.core.columns import Column, Numbers
+from hepnn.core.names import branch_name
+from hepnn.core.parallel import Workers, workers_of
+from hepnn.core.progress import SILENT, Progress
+from hepnn.core.publishing import protect
+from hepnn.datasets.preflight import Preflight, SamplePreflight, preflight
+from hepnn.datasets.reading import read_dataset
+from hepnn.events.folds import Identity
+from hepnn.events.plan import Plan, SampleConfig
+from hepnn.inference.outputs import aligned
+from hepnn.readers.formats import open_reader
+from hepnn.readers.shipping import Shipment, received, shipments
+from hepnn.workflow.loading import WorkflowLike, load_workflow
+from hepnn.workflow.schema import Workflow
+from hepnn.writers.ntuples import TREE, Origin, file_names, refuse_clashes, write_ntuple
+from hepnn.writers.ownership import ntuple_objection, ntuple_origin
+
+Block = dict[str, Column]
+Task = tuple[int, Plan, float, Shipment, bool]
+"""The file's number, its plan and normalisation, a chunk, and whether to keep no event of it."""
+
+
+def export_features(
+    workflow: WorkflowLike,
+    output: str | os.PathLike[str],
+    *,
+    overrides: Sequence[str] = (),
+    overwrite: bool = False,
+    scheduler: Any = None,
+    progress: Progress = SILENT,
+) -> dict[Path, int]:
+    """Write `output/<sample>/<stem>.root` for each file; return the entries in each."""
+    settings = load_workflow(workflow, overrides)
+    with settings.located(), workers_of(scheduler) as workers:
+        found = preflight(settings, progress)
+        sources = {
+            Path(output, sample.name, name): str(source)
+            for sample in found.samples
+            for name, source in zip(file_names(sample.sources), sample.sources, strict=True)
+        }
+
+        def objection(path: Path) -> str | None:
+            return ntuple_objection(ntuple_origin(path), "features", sources[path])
+
+        targets = protect(sources, found.paths(settings), overwrite, objection)
+        factors = [_factors(settings, found, sample, progress, workers) for sample in found.samples]
+        totals = [sample.entries for sample in found.samples]
+        progress.start("Reading events", None if None in totals else sum(filter(None, totals)))
+
+        def counted(results: Iterator[tuple[int, Block]]) -> Iterator[Block]:
+            for _, block in results:
+                progress.advance(len(block["weight"]))
+                yield block
+
+        results = workers.map(_evaluate, _tasks(found, factors, workers))
+        written = {}
+        for number, own in groupby(results, key=lambda result: result[0]):
+            path = targets[number].path
+            origin = Origin("features", sources[path])
+            written[path] = write_ntuple(targets[number], TREE, origin, counted(own))
+        return written
+
+
+def _factors(
+    workflow: Workflow,
+    found: Preflight,
+    sample: SamplePreflight,
+    progress: Progress,
+    workers: Workers,
+) -> list[float]:
+    """One for each file. They take a pass of their own, which reads only the weights."""
+    known = sample.normalisation
+    if not (known.origin or (known.generator_output and len(sample.sources) > 1)):
+        return [1.0] * len(sample.sources)
+    plan = sample.plan
+    selection = plan.selection.model_copy(
+        update={"select": [], "inputs": [], "keep": [], "each": {}}
+    )
+    weights = Plan(
+        selection,
+        SampleConfig(sample.name, weight=plan.config.weight),
+        plan.rename,
+        plan.defaults,
+        Identity(("0",)),
+    )
+    alone = replace(found, samples=[replace(sample, plan=weights)], varied=[])
+    with read_dataset(workflow, alone, progress, workers) as dataset:
+        return [file.factor for file in dataset.files]
+
+
+def _tasks(found: Preflight, factors: list[list[float]], workers: Workers) -> Iterator[Task]:
+    number = 0
+    for sample, own in zip(found.samples, factors, strict=True):
+        plan = replace(sample.plan, named_columns=True, identity=None)
+        filled = [
+            source for source, rows in zip(sample.sources, sample.first, strict=True) if rows.events
+        ]
+        for source, factor in zip(sample.sources, own, strict=True):
+            # An empty file may have no branches, so it takes those of one that has events.
+            borrowed = bool(filled) and source not in filled
+            reader = open_reader(filled[0] if borrowed else source)
+            for shipment in shipments(reader, workers, 1 if borrowed else None):
+                yield number, plan, factor, shipment, borrowed
+            number += 1
+
+
+def _evaluate(task: Task) -> tuple[int, Block]:
+    number, plan, factor, shipment, borrowed = task
+    rows = plan.rows(received(shipment))
+    named = [(branch_name(name), column) for name, column in rows.columns.items()]
+    kept = [(branch_name(name), c) for name, c in rows.kept.items() if name not in rows.columns]
+    refuse_clashes([*(name for name, _ in [*named, *kept]), "selected", "weight"])
+    block = aligned(rows, dict(named), bool(plan.selection.each))
+    block |= {"weight": Numbers(rows.per_event["weight"] * factor)} | dict(kept)
+    return number, {n: c.take(np.zeros(0, int)) for n, c in block.items()} if borrowed else block

@@ -1,0 +1,138 @@
+"""A run's networks as ONNX, with all that another program needs to use them."""
+
+import json
+import os
+import re
+from contextlib import ExitStack
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from hepnn.core.columns import Array, Numbers
+from hepnn.core.errors import OutputError
+from hepnn.core.layout import FEATURES
+from hepnn.core.progress import SILENT, Progress
+from hepnn.core.publishing import is_plain_file, protect
+from hepnn.events.folds import content_keys, id_keys
+from hepnn.inference.predictor import Predictor, load
+from hepnn.models.probes import probes
+from hepnn.writers.onnx_graph import OUTPUT, input_names, run_graph, write_graph
+from hepnn.writers.ownership import export_objection
+from hepnn.writers.seals import seal
+
+SHAPES = ((1, 1), (7, 3), (64, 1000))  # rows, and the longest list
+TOLERANCE = 5e-5
+
+
+def export(
+    run: str | os.PathLike[str],
+    output: str | os.PathLike[str],
+    *,
+    overwrite: bool = False,
+    progress: Progress = SILENT,
+) -> list[Path]:
+    """Write `fold<k>.onnx` and `inputs.json`. Nothing appears unless all agree with torch."""
+    predictor = load(run)
+    scorers, layout = predictor.model.scorers, predictor.description.layout
+    paths = [Path(output, f"fold{k}.onnx") for k in range(len(scorers))]
+    # An earlier export's further folds would look like this one's.
+    stale = [
+        path
+        for path in Path(output).glob("fold*.onnx")
+        if re.fullmatch(r"fold\d+", path.stem) and path not in paths
+        if is_plain_file(path) and not export_objection(path)
+    ]
+    manual, *targets = protect(
+        [Path(output, "inputs.json"), *paths, *stale], [], overwrite, export_objection
+    )
+    batches = [probes(scorers[0], layout, *shape, seed) for seed, shape in enumerate(SHAPES)]
+    # Lists of 5, since torch would freeze a length of 0 or 1.
+    longer = replace(
+        layout, groups=tuple(replace(g, size=5 if g.is_list else 1) for g in layout.groups)
+    )
+    example = probes(scorers[0], longer, 11, 5, len(SHAPES))
+    progress.start("Exporting", len(scorers))
+    with ExitStack() as stack:
+        described = stack.enter_context(manual.staged())  # first, so that it appears last
+        for scorer, target in zip(scorers, targets, strict=False):
+            partial = stack.enter_context(target.staged())
+            write_graph(scorer, layout, example, partial)
+            seal(partial, ".onnx")
+            for batch, found in zip(batches, run_graph(partial, layout, batches), strict=True):
+                _require_agreement(_outputs(scorer, batch), found, target.path)
+            progress.advance(1)
+        described.write_text(json.dumps(_manual(predictor, batches[1]), indent=1), encoding="utf-8")
+        seal(described, ".json")
+        for target in targets[len(scorers) :]:
+            target.remove()
+    return [*paths, Path(output, "inputs.json")]
+
+
+@torch.inference_mode()
+def _outputs(scorer: nn.Module, batch: dict[str, Array]) -> Array:
+    return np.asarray(scorer({name: torch.from_numpy(x) for name, x in batch.items()}).numpy())
+
+
+def _require_agreement(wanted: Array, found: Array, path: Path) -> None:
+    scale = max(np.abs(wanted).max(), 1)
+    gap = np.abs(wanted - found).max() / scale if wanted.shape == found.shape else np.inf
+    if not gap <= TOLERANCE:
+        raise OutputError(
+            f"{path.name} differs from the network by {gap:.2g}, so nothing was written"
+        )
+
+
+def _plain(values: Array) -> Any:
+    """JSON has no NaN."""
+    return np.where(np.isnan(values), None, values.astype(object)).tolist()  # type: ignore[call-overload]
+
+
+def _manual(predictor: Predictor, batch: dict[str, Array]) -> dict[str, Any]:
+    described = predictor.description
+    layout, identity, names = described.layout, described.identity, input_names(described.layout)
+    inputs: dict[str, Any] = {}
+    if layout.numbers:
+        inputs[FEATURES] = {"shape": ["rows", len(layout.numbers)], "expressions": layout.numbers}
+    for group in layout.groups:
+        shape = ["rows", "particles" if group.is_list else 1, len(group.channels)]
+        inputs[names[group.name]] = {
+            "shape": shape,
+            "expression": group.name,
+            "channels": group.channels,
+            "most_particles": group.size,
+        }
+    for image in layout.images:
+        inputs[names[image.name]] = {
+            "shape": ["rows", image.height, image.width],
+            "expression": image.name,
+        }
+    hashed = len(identity.ids or identity.branches[0])
+    values = np.random.default_rng(0).integers(1, 100_000, (hashed, 5))
+    keys = (id_keys if identity.ids else content_keys)([Numbers(v) for v in values], 5)
+    return {
+        "hepnn": described.hepnn,
+        "inputs": inputs,
+        OUTPUT: predictor.column_names,
+        "classes": described.labels,
+        "parameters": described.points,
+        "selection": described.selection.model_dump(
+            mode="json", exclude_defaults=True, exclude={"keep"}
+        ),
+        "fold": {
+            "hash_version": described.fold_hash,
+            **asdict(described.folds),
+            **({"event_id": identity.ids} if identity.ids else {"branches": identity.branches}),
+            "examples": [
+                {"values": own.tolist(), "key": str(key), "fold": int(fold)}
+                for own, key, fold in zip(values.T, keys, described.folds.of(keys), strict=True)
+            ],
+        },
+        "test_vectors": {
+            "inputs": {name: _plain(batch[key]) for key, name in names.items()},
+            OUTPUT: [_plain(_outputs(scorer, batch)) for scorer in predictor.model.scorers],
+        },
+    }

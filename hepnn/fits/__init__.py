@@ -1,0 +1,1 @@
+"""Histograms and a pyhf workspace from a finished run."""

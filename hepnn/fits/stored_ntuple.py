@@ -1,0 +1,101 @@
+"""Reads a run's ntuple beside its input, and refuses an input that no longer gives it."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from hepnn.core.chunk import Chunk
+from hepnn.core.columns import Array, Numbers
+from hepnn.core.errors import InputError
+from hepnn.datasets.digests import InputDigest
+from hepnn.datasets.preflight import SamplePreflight
+from hepnn.events.rows import Rows
+from hepnn.inference.friends import DIGESTS
+from hepnn.inference.predictor import Predictor
+from hepnn.readers.base import Source
+from hepnn.readers.formats import open_reader
+from hepnn.readers.root import RootReader
+from hepnn.writers.ntuples import TREE
+
+SCORE_TOLERANCE = 1e-4  # another machine, or another batch size, rounds differently
+
+
+class StoredNtuple:
+    """The ntuple of one source. `factor` normalises its sample's weights as the files are now."""
+
+    def __init__(self, path: Path, source: Source, predictor: Predictor, factor: float) -> None:
+        self.source, self.predictor, self.factor = source, predictor, factor
+        self.reader = RootReader(Source(str(path), TREE))
+        file = self.reader.file
+        self.recorded: dict[str, int] = json.loads(str(file[DIGESTS])) if DIGESTS in file else {}
+        self.digests: dict[str, InputDigest] = {}
+
+    def checked(self, chunk: Chunk, rows: Rows, variation: str) -> dict[str, Array]:
+        """The outputs, `selected`, `weight` and `fold` of the chunk's entries."""
+        stored = self._read(chunk, variation)
+        if not np.array_equal(np.flatnonzero(stored["selected"]), rows.entry):
+            raise self._changed("selection", variation)
+        fold = stored["fold"]
+        if not np.array_equal(
+            self.predictor.description.folds.of(rows.per_event["key"], fold < 0), fold
+        ):
+            raise self._changed("folds", variation)
+        weight = self.factor * rows.per_event["weight"][rows.entry]
+        if not np.allclose(weight, stored["weight"][rows.entry], rtol=1e-7, atol=0):
+            raise self._changed("weights, or their normalisation", variation)
+        if variation in self.recorded:
+            self.digests.setdefault(variation, InputDigest()).add(rows)
+        else:
+            self._score_again(rows, stored, variation)
+        return stored
+
+    def finish(self, entries: int, samples: Sequence[SamplePreflight]) -> None:
+        """After the last chunk. Inputs that differ in any bit have to give the same scores."""
+        if entries != self.reader.entries:
+            raise self._changed("number of entries")
+        differing = {v for v, digest in self.digests.items() if digest.value != self.recorded[v]}
+        doubtful = [sample for sample in samples if (sample.variation or "") in differing]
+        for chunk in filter(len, open_reader(self.source).chunks()) if doubtful else ():
+            for sample in doubtful:
+                variation = sample.variation or ""
+                self._score_again(sample.plan.rows(chunk), self._read(chunk, variation), variation)
+
+    def _read(self, chunk: Chunk, variation: str) -> dict[str, Array]:
+        if chunk.stop > (self.reader.entries or 0):
+            raise self._changed("number of entries")
+        stored, suffix = (
+            self.reader.chunk(chunk.start, chunk.stop),
+            "__" * bool(variation) + variation,
+        )
+        branches = {name: name + suffix for name in (*self.predictor.names, "selected", "weight")}
+        values = {}
+        for name, branch in (branches | {"fold": "fold"}).items():
+            if branch not in stored.names:
+                message = f"the ntuple has no '{branch}', so it isn't this workflow's. Train again"
+                raise InputError(message, file=self.reader.source.path)
+            column = stored[branch]
+            assert isinstance(column, Numbers)
+            values[name] = column.data
+        return values
+
+    def _score_again(self, rows: Rows, stored: dict[str, Array], variation: str) -> None:
+        if not len(rows.entry):
+            return
+        outputs = self.predictor.outputs(rows.packed.inputs, stored["fold"][rows.entry])
+        outputs.pop("predicted_class", None)  # rounding can break a tie either way
+        for name, values in outputs.items():
+            leeway = SCORE_TOLERANCE * max(
+                1, float(np.median(np.abs(values)))
+            )  # targets have units
+            if not np.allclose(values, stored[name][rows.entry], SCORE_TOLERANCE, leeway):
+                raise self._changed("scores", variation)
+
+    def _changed(self, what: str, variation: str = "") -> InputError:
+        return InputError(
+            f"the input has changed since the run, or is now read differently: it no longer gives "
+            f"the ntuple's {what}{f' for {variation}' if variation else ''}. Restore the sample's "
+            "files, or train again",
+            file=str(self.source),
+        )

@@ -1,0 +1,1 @@
+"""Events that hepnn makes itself: toy decays, uniform numbers and Pythia."""

@@ -1,0 +1,106 @@
+"""Friend ntuples for new files."""
+
+import hashlib
+import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from hepnn.core.columns import Column
+from hepnn.core.errors import OutputError
+from hepnn.core.parallel import workers_of
+from hepnn.core.progress import SILENT, Progress
+from hepnn.core.publishing import Target, protect
+from hepnn.inference.predictor import load
+from hepnn.readers.base import Reader
+from hepnn.readers.root import RootReader
+from hepnn.readers.sources import file_sources
+from hepnn.writers.ntuples import TREE, Origin, file_names, write_ntuple
+from hepnn.writers.ownership import ntuple_objection, ntuple_origin
+
+
+def predict(
+    run: str | os.PathLike[str],
+    files: Sequence[str | os.PathLike[str]],
+    output: str | os.PathLike[str],
+    *,
+    tree: str | None = None,
+    overwrite: bool = False,
+    resume: bool = False,
+    scheduler: Any = None,
+    progress: Progress = SILENT,
+) -> dict[Path, int]:
+    """Write `output/<stem>.root` for each file; return the entries in each that was written.
+
+    A file that this model has scored is skipped with `resume`, and without `overwrite` also
+    whenever others are still to do, so that the same call goes on after an interruption.
+    """
+    predictor = load(run)
+    files_in = file_sources(files, tree)
+    sources = {Path(output, n): s for n, s in zip(file_names(files_in), files_in, strict=True)}
+    progress.start("Checking files", len(sources))
+    origins, totals = {}, {}
+    for path, source in sources.items():  # so that a mistake shows before hours are spent
+        reader = predictor.open(source)
+        name = str(replace(source, tree=reader.tree))
+        origins[path] = Origin("predict", name, _stamp(predictor.model.digest, reader))
+        totals[path] = reader.entries
+        if len(sources) > 1:
+            next(predictor.stream(reader, keep=True, stop=10))
+        progress.advance(1)
+    targets = _still_to_write(origins, [s.path for s in files_in], overwrite, resume)
+    left = [totals[target.path] for target in targets]
+    progress.start("Scoring events", None if None in left else sum(filter(None, left)))
+
+    def counted(blocks: Iterator[dict[str, Column]]) -> Iterator[dict[str, Column]]:
+        for block in blocks:
+            progress.advance(len(block["fold"]))
+            yield block
+
+    with workers_of(scheduler) as workers:
+
+        def write(target: Target) -> int:
+            reader = predictor.open(sources[target.path])
+            blocks = counted(predictor.stream(reader, keep=True, workers=workers))
+            return write_ntuple(target, TREE, origins[target.path], blocks)
+
+        # Small files have one chunk each, so a cluster is kept busy by several files at once.
+        with ThreadPoolExecutor(min(workers.count, 32) if workers.remote else 1) as pool:
+            entries = (pool.map if workers.remote else map)(write, targets)
+            return dict(zip((target.path for target in targets), entries, strict=True))
+
+
+def _stamp(model: str, reader: Reader) -> str:
+    """Empty if nothing can tell whether the input changes."""
+    version = reader.version()
+    if isinstance(reader, RootReader):  # a batch job's fresh copy is then the same file
+        version = f"{reader.file.file.uuid} {reader.file.file.fEND}"
+    return hashlib.sha256(f"{model} {version}".encode()).hexdigest()[:16] if version else ""
+
+
+def _still_to_write(
+    origins: dict[Path, Origin], inputs: list[str], overwrite: bool, resume: bool
+) -> list[Target]:
+    found: dict[Path, Origin | None] = {}
+
+    def objection(path: Path) -> str | None:
+        found[path] = ntuple_origin(path)
+        return ntuple_objection(found[path], "predict", origins[path].source)
+
+    targets = protect(origins, inputs, True, objection)
+    if overwrite and not resume:
+        return targets
+    finished = {path for path, old in found.items() if old == origins[path] and old.stamp}
+    if not overwrite and (other := next((path for path in found if path not in finished), None)):
+        raise OutputError(
+            f"{other} exists, and the model or the input may have changed since it was written. "
+            "Choose another output, or pass --overwrite; with --resume too, finished files stay"
+        )
+    if not resume and len(finished) == len(targets):
+        raise OutputError(
+            f"{targets[0].path} exists. Pass --resume to keep finished files, or --overwrite to "
+            "score them again"
+        )
+    return [target for target in targets if target.path not in finished]

@@ -1,1 +1,0 @@
-"""The commands, as short functions that join the other packages."""

@@ -1,1 +1,0 @@
-"""From a dataset to trained networks and their description."""

@@ -1,1 +1,0 @@
-"""From trained networks to ntuples, metrics and the report."""

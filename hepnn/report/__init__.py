@@ -1,0 +1,1 @@
+"""A run's checks and its HTML page, and comparisons of runs."""

@@ -1,0 +1,171 @@
+"""A scan's tables and figures."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from hepnn import __version__, plots
+from hepnn.core.tables import ReportTable
+from hepnn.evaluation import Estimate
+from hepnn.plots import scans
+from hepnn.plots.report import Page, Section, save_picture, write_page
+from hepnn.report.tables import merit_name
+from hepnn.runs.evaluation import estimate
+from hepnn.studies.size_plots import profiles_figure
+from hepnn.tasks.search.curves import Metrics
+from hepnn.workflow.schema import Workflow
+
+MOST_PANELS = 24
+
+
+def headline(metrics: Metrics) -> list[tuple[str, str]]:
+    points = {point["name"]: point for point in metrics["points"]}
+    return [
+        (title, f"{choice[key]} ({points[choice[key]]['parameters']:,} parameters)")
+        for choice in metrics["choices"]
+        for key, title in (
+            ("best", "Lowest validation loss"),
+            ("chosen", f"Smallest within {choice['tolerance'] * 100:g}% of it"),
+        )
+    ]
+
+
+def _over_trials(point: Metrics, pick: Callable[[Metrics], Estimate]) -> str:
+    """The trials share their test events, so their mean is no more precise than one of them."""
+    values = [pick(trial["test"]) for trial in point["trials"] if "test" in trial]
+    return str(Estimate(*np.mean(values, axis=0))) if values else "–"
+
+
+def _test_figures(metrics: Metrics) -> dict[str, Callable[[Metrics], Estimate]]:
+    tests = [point["trials"][0].get("test", {}) for point in metrics["points"]]
+    figures: dict[str, Callable[[Metrics], Estimate]] = {}
+    if any("auc" in test for test in tests):
+        figures["Test AUC"] = lambda test: estimate(test, "auc")
+    elif any(tests):
+        figures["Test MSE"] = lambda test: estimate(test, "mse")
+    if cuts := [t["best_cut"] for t in tests if t.get("best_cut", {}).get("assumed_yields")]:
+        figures[merit_name(cuts[0])] = lambda test: estimate(
+            test.get("best_cut", {}), "significance"
+        )
+    return figures
+
+
+def tables(metrics: Metrics) -> list[ReportTable]:
+    points, figures = metrics["points"], _test_figures(metrics)
+    rows = [
+        [point["name"], f"{point['parameters']:,}"]
+        + [f"{point[key]:.4g}" for key in ("loss", "lowest_loss", "highest_loss")]
+        + [_over_trials(point, pick) for pick in figures.values()]
+        + [f"{np.mean([trial['seconds'] for trial in point['trials']]):.1f}"]
+        for point in points
+    ]
+    header = ["Point", "Parameters", "Median loss", "Lowest", "Highest", *figures, "Seconds"]
+    note = (
+        "The losses are the trials' on validation events."
+        + " Test figures play no part in the choice." * bool(figures)
+    )
+    return [
+        ReportTable("Points", header, rows, note),
+        *_crossed(points, figures),
+        *_precision(metrics),
+        *_nodes(points),
+    ]
+
+
+def _crossed(
+    points: list[Metrics], figures: dict[str, Callable[[Metrics], Estimate]]
+) -> Iterator[ReportTable]:
+    """With two axes, each test figure as one against the other."""
+    cells = {tuple(point["axes"].values()): point for point in points}
+    if len(points[0]["axes"]) == 2:
+        down, across = (list(dict.fromkeys(names)) for names in zip(*cells, strict=True))
+        for title, pick in figures.items():
+            rows = [
+                [row, *(_over_trials(cells[row, column], pick) for column in across)]
+                for row in down
+            ]
+            yield ReportTable(title, ["", *across], rows)
+
+
+def _precision(metrics: Metrics) -> Iterator[ReportTable]:
+    rows = [
+        [family, *(name or "none of these" for name in sizes.values())]
+        for choice in metrics["choices"]
+        for family, sizes in choice.get("precision", {}).items()
+    ]
+    if rows:
+        note = "Precision is the median trial's RMS error over the target's standard deviation."
+        yield ReportTable("Smallest for a precision", ["Family", "1%", "0.1%"], rows, note)
+
+
+def _nodes(points: list[Metrics]) -> Iterator[ReportTable]:
+    columns: dict[str, tuple[str, Callable[..., str]]] = {
+        "dead_nodes": ("Dead nodes", str),
+        "segments": ("Line segments of each output", lambda counts: "+".join(map(str, counts))),
+        "inverse_error": ("Largest |BA − 1|", "{:.0e}".format),
+        "bias_error": ("Largest |Ba + b|", "{:.0e}".format),
+    }
+    columns = {k: c for k, c in columns.items() if any(k in p["trials"][0] for p in points)}
+    rows = [
+        [point["name"]]
+        + [
+            ", ".join(spell(t[key]) for t in point["trials"] if key in t) or "–"
+            for key, (_, spell) in columns.items()
+        ]
+        for point in points
+    ]
+    if columns:
+        note = "One entry for each trial. A dead node is zero for all of 20,000 training events."
+        yield ReportTable("Nodes", ["Point", *(title for title, _ in columns.values())], rows, note)
+
+
+def _figures(metrics: Metrics) -> Iterator[tuple[str, str, Figure]]:
+    points = {point["name"]: point for point in metrics["points"]}
+    for number, choice in enumerate(metrics["choices"]):
+        families: dict[str, list[scans.Size]] = {}
+        for point in map(points.__getitem__, choice["among"]):
+            size = (point["parameters"], [trial["loss"] for trial in point["trials"]])
+            families.setdefault(point["family"], []).append(size)
+        chosen = points[choice["chosen"]]
+        figure = scans.loss_against_size(
+            families, choice["limit"], (chosen["parameters"], chosen["loss"])
+        )
+        yield (
+            f"loss_against_size{number or ''}",
+            "Each dot is a trial; the lines join the medians.",
+            figure,
+        )
+    shown = dict(list(points.items())[:MOST_PANELS])
+    curves = {
+        name: [(t["history"]["epoch"], t["history"]["validation"]) for t in point["trials"]]
+        for name, point in shown.items()
+    }
+    yield "curves", "The validation loss of each trial.", scans.trial_curves(curves)
+    profiles = {
+        n: [t["profile"] for t in p["trials"]]
+        for n, p in shown.items()
+        if p["trials"][0].get("profile")
+    }
+    if profiles:
+        ends = dict(list(profiles.items())[:: -(-len(profiles) // 4)])
+        caption = "The first trial's first output; and each trial's mean residual with its spread."
+        yield "profiles", caption, profiles_figure(ends)
+
+
+def write_report(workflow: Workflow, metrics: Metrics, name: str, folder: Path) -> None:
+    settings = workflow.report
+    with plots.style(settings.style, settings.label, workflow.luminosity, settings.energy):
+        pictures = [save_picture(f, folder / "plots", n, c) for n, c, f in _figures(metrics)]
+    count, choices = len(metrics["points"]), len(metrics["choices"])
+    trials = len(metrics["points"][0]["trials"])
+    subtitle = f"Points: {count} · Trials of each: {trials} · hepnn {__version__}"
+    sections = [
+        Section("Result", pictures[:choices], tables(metrics)),
+        Section("Trials", pictures[choices:]),
+    ]
+    write_page(
+        Page(name, subtitle, headline(metrics), metrics["checks"], sections),
+        folder / "report.html",
+    )

@@ -1,0 +1,1 @@
+"""Optimisers, which also work in any torch loop."""
