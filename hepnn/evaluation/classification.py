@@ -1,4 +1,4 @@
-"""Figures for any number of classes. Labels count from 0; probabilities are [events, classes]."""
+"""Metrics for any number of classes. Labels count from 0; probabilities are [events, classes]."""
 
 from typing import Any
 
@@ -21,7 +21,19 @@ def auc_with_influence(labels: Array, probabilities: Array, weights: Array) -> t
 
 
 def mean_auc(labels: Any, probabilities: Any, weights: Any = None, events: Any = None) -> Estimate:
-    """The mean over classes of the AUC against the rest. The error includes their correlation."""
+    """The mean over classes of the AUC against the rest. The error includes their correlation.
+
+    Args:
+        labels: Each row's true class, counted from 0.
+        probabilities: The scores, as [rows, classes].
+        weights: Each row's weight, which may be negative. Default: 1.
+        events: Equal for the rows of one event, which fluctuate together.
+
+    Examples:
+        >>> scores = [[0.7, 0.2, 0.1], [0.3, 0.4, 0.3], [0.1, 0.2, 0.7], [0.2, 0.5, 0.3]]
+        >>> round(mean_auc([0, 1, 2, 0], scores).value, 3)
+        0.806
+    """
     w = as_weights(weights, len(labels))
     area, pulls = auc_with_influence(np.asarray(labels), np.asarray(probabilities), w)
     return Estimate(area, error_of(pulls, events))
@@ -35,7 +47,21 @@ def confusion_matrix(
     variances: Any = None,
     events: Any = None,
 ) -> list[list[Estimate]]:
-    """[true][predicted]: the share of each true class's weight."""
+    """The share of each true class's weight that goes to each class, as `[true][predicted]`.
+
+    Args:
+        labels: Each row's true class, counted from 0.
+        predicted: Each row's predicted class.
+        classes: How many classes there are.
+        weights: Each row's weight, which may be negative. Default: 1.
+        variances: Σw² of rows that each stand for several events. Default: the weight squared.
+        events: Equal for the rows of one event, which fluctuate together.
+
+    Examples:
+        >>> matrix = confusion_matrix([0, 0, 0, 0, 1, 1], [0, 0, 0, 1, 1, 1], classes=2)
+        >>> print(matrix[0][1])
+        0.25 ± 0.22
+    """
     labels, predicted = np.asarray(labels), np.asarray(predicted)
     w = as_weights(weights, len(labels))
     v = as_variances(variances, w)

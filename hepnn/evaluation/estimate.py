@@ -1,4 +1,4 @@
-"""A figure with its statistical error."""
+"""A metric with its statistical error."""
 
 from typing import Any, NamedTuple
 
@@ -8,10 +8,18 @@ from hepnn.core.columns import Array, by_event
 
 
 class Estimate(NamedTuple):
+    """A value and its statistical error. It prints rounded to two digits of the error.
+
+    Examples:
+        >>> print(Estimate(value=0.85372, error=0.00468))
+        0.8537 ± 0.0047
+    """
+
     value: float
     error: float
 
     def named(self, name: str) -> dict[str, float]:
+        """As `metrics.json` has it: the keys `name` and `name_error`."""
         return {name: self.value, f"{name}_error": self.error}
 
     def __str__(self) -> str:
@@ -44,7 +52,7 @@ def binned_variances(weights: Array, events: Array, bins: Array) -> Array:
 
 
 def error_of(pulls: Array, events: Any = None) -> float:
-    """The error of a figure from each row's pull on it. Rows of one event pull together."""
+    """The error of a metric from each row's pull on it. Rows of one event pull together."""
     return float(np.linalg.norm(by_event(pulls, None if events is None else np.asarray(events))))
 
 
@@ -63,7 +71,18 @@ def weighted_quantiles(values: Array, weights: Array, levels: Any) -> Array:
 def weighted_mean(
     values: Any, weights: Any = None, variances: Any = None, events: Any = None
 ) -> Estimate:
-    """`events` has equal values for the rows of one event; by default each row is its own."""
+    """The mean and its error; NaN unless the total weight is positive.
+
+    Args:
+        values: A number for each row.
+        weights: Each row's weight, which may be negative. Default: 1.
+        variances: Σw² of rows that each stand for several events. Default: the weight squared.
+        events: Equal for the rows of one event, which fluctuate together.
+
+    Examples:
+        >>> print(weighted_mean([1, 2, 3, 4], weights=[1, 1, 2, 4]))
+        3.12 ± 0.53
+    """
     x = np.asarray(values, np.float64)
     w = as_weights(weights, len(x))
     if not (total := w.sum()) > 0:

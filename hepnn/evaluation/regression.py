@@ -1,4 +1,4 @@
-"""Figures for a regressed quantity."""
+"""Metrics for a regressed quantity."""
 
 from typing import Any
 
@@ -10,8 +10,21 @@ from hepnn.evaluation.estimate import Estimate, weighted_mean
 def residual_summary(
     truth: Any, predicted: Any, weights: Any = None, variances: Any = None, events: Any = None
 ) -> dict[str, Estimate]:
-    """The mean squared error, and the mean (bias) and standard deviation (resolution) of
-    predicted − true."""
+    """The `mse`, `bias` and `resolution`: the mean square, the mean and the standard deviation
+    of predicted − true.
+
+    Args:
+        truth: Each row's true value.
+        predicted: Each row's prediction.
+        weights: Each row's weight, which may be negative. Default: 1.
+        variances: Σw² of rows that each stand for several events. Default: the weight squared.
+        events: Equal for the rows of one event, which fluctuate together.
+
+    Examples:
+        >>> summary = residual_summary(truth=[90, 91, 92, 93], predicted=[92, 91, 95, 92])
+        >>> print(summary["bias"])
+        1.00 ± 0.79
+    """
     residual = np.asarray(predicted, np.float64) - np.asarray(truth, np.float64)
     bias = weighted_mean(residual, weights, variances, events)
     variance = weighted_mean((residual - bias.value) ** 2, weights, variances, events)

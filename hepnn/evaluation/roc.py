@@ -39,6 +39,19 @@ class Passing:
 
 @dataclass(frozen=True)
 class Roc:
+    """A ROC curve, as `roc_curve` returns it. It has a point for each distinct score.
+
+    Attributes:
+        thresholds: The cuts, falling from infinity. A row passes if `score >= threshold`.
+        signal: What passes each cut: arrays of `weight`, `efficiency` and `efficiency_error`.
+        background: The same for the background.
+
+    Examples:
+        >>> curve = roc_curve([1, 1, 0, 1, 0, 0], [0.9, 0.8, 0.7, 0.6, 0.4, 0.1])
+        >>> curve.cut(efficiency=1.0), curve.rejection(efficiency=1.0).value
+        (0.6, 3.0)
+    """
+
     thresholds: Array
     signal: Passing
     background: Passing
@@ -100,6 +113,7 @@ class Roc:
         return near, float(np.clip((efficiency - low) / (high - low), 0, 1) if high > low else 0)
 
     def cut(self, efficiency: float) -> float:
+        """The highest threshold that keeps at least that share of the signal."""
         return float(self.thresholds[self.reaching(efficiency)])
 
     def short_cut(self, point: int, leeway: float = 0.45) -> float:
@@ -139,8 +153,23 @@ class Roc:
 def roc_curve(
     is_signal: Any, scores: Any, weights: Any = None, variances: Any = None, events: Any = None
 ) -> Roc:
-    """`is_signal` is true, or 1, for signal. `variances` are Σw² for entries of several events.
-    `events` has equal values for the rows of one event, such as its jets."""
+    """The efficiencies of signal and background for every cut on the score.
+
+    Args:
+        is_signal: True, or 1, for each signal row.
+        scores: Higher for more signal-like rows.
+        weights: Each row's weight, which may be negative. Default: 1.
+        variances: Σw² of rows that each stand for several events. Default: the weight squared.
+        events: Equal for the rows of one event, which fluctuate together.
+
+    Raises:
+        HepnnError: If the lengths differ, a value is NaN, or a class's total isn't positive.
+
+    Examples:
+        >>> curve = roc_curve([1, 0, 1, 0], [0.9, 0.7, 0.6, 0.1])
+        >>> curve.signal.efficiency.tolist()
+        [0.0, 0.5, 0.5, 1.0, 1.0]
+    """
     signal, scores = np.asarray(is_signal) > 0, np.asarray(scores)
     w = as_weights(weights, len(scores))
     if not signal.shape == scores.shape == w.shape or scores.ndim != 1:
@@ -197,4 +226,18 @@ def _descending(scores: Array) -> Array:
 
 
 def auc(is_signal: Any, scores: Any, weights: Any = None, events: Any = None) -> Estimate:
+    """The area under the ROC curve: the chance that signal scores higher than background.
+
+    Ties count half. The error is DeLong's (doi:10.2307/2531595).
+
+    Args:
+        is_signal: True, or 1, for each signal row.
+        scores: Higher for more signal-like rows.
+        weights: Each row's weight, which may be negative. Default: 1.
+        events: Equal for the rows of one event, which fluctuate together.
+
+    Examples:
+        >>> print(auc([1, 0, 1, 0], [0.9, 0.7, 0.6, 0.1]))
+        0.75 ± 0.25
+    """
     return roc_curve(is_signal, scores, weights, events=events).auc

@@ -20,8 +20,21 @@ def kolmogorov_smirnov(
     first_events: Any = None,
     second_events: Any = None,
 ) -> tuple[float, float]:
-    """The largest gap between two weighted distributions, and its p-value. Rows with equal
-    `events`, in either sample, are one event."""
+    """The largest gap between two weighted cumulative distributions, and its p-value.
+
+    Args:
+        first: The values of one sample.
+        second: Those of the other.
+        first_weights: Each row's weight, which may be negative. Default: 1.
+        second_weights: The same for `second`.
+        first_events: Equal for the rows of one event, in either sample. Give both or neither.
+        second_events: The same for `second`.
+
+    Examples:
+        >>> gap, p_value = kolmogorov_smirnov(np.arange(100), np.arange(100) + 20)
+        >>> round(gap, 2), round(p_value, 3)
+        (0.2, 0.037)
+    """
     values, is_first = np.r_[first, second], np.arange(len(first) + len(second)) < len(first)
     weights = np.r_[as_weights(first_weights, len(first)), as_weights(second_weights, len(second))]
     roc = roc_curve(is_first, values, weights)

@@ -15,7 +15,17 @@ Merit = Callable[[Any, Any], Any]
 
 
 def asimov(signal: Any, background: Any, uncertainty: Any = 0.0) -> Any:
-    """The median significance of a count, with a relative `uncertainty` on the background."""
+    """The median discovery significance of a counting experiment (arXiv:1007.1727).
+
+    Args:
+        signal: The expected signal yield: a number or an array.
+        background: The expected background yield. Unless it is positive, the result is NaN.
+        uncertainty: The background's relative uncertainty.
+
+    Examples:
+        >>> print(asimov(100, 1000).round(2), asimov(100, 1000, uncertainty=0.05).round(2))
+        3.11 1.64
+    """
     s, b = np.asarray(signal, np.float64), np.asarray(background, np.float64)
     with np.errstate(all="ignore"):
         if not np.any(np.nan_to_num(uncertainty)):
@@ -30,8 +40,18 @@ def asimov(signal: Any, background: Any, uncertainty: Any = 0.0) -> Any:
 def ams(
     signal: Any, background: Any, regularisation: float = 10.0, uncertainty: float = 0.0
 ) -> Any:
-    """The HiggsML challenge's approximate median significance. The relative `uncertainty` is of
-    the background itself, without the events that regularise it."""
+    """The HiggsML challenge's approximate median significance.
+
+    Args:
+        signal: The expected signal yield: a number or an array.
+        background: The expected background yield.
+        regularisation: Events that are added to the background, to disfavour very tight cuts.
+        uncertainty: The relative uncertainty of the background, without the added events.
+
+    Examples:
+        >>> print(ams(10, 5).round(2), asimov(10, 5).round(2))
+        2.35 3.6
+    """
     b = np.asarray(background, np.float64)
     with np.errstate(all="ignore"):
         return asimov(signal, b + regularisation, uncertainty * b / (b + regularisation))
@@ -79,11 +99,30 @@ def best_cut(
     held_out: float = 1.0,
     leeway: float = 0.45,
 ) -> Cut:
-    """The yields and the significance are those of the rows with `scores >= threshold`.
+    """The cut on the score with the best expected significance, discounting fluctuations.
 
-    `merit`, such as `ams`, replaces the Asimov significance. If the weights were scaled up to
-    the total of more events, `held_out` is the share that these are; it is 0 if the totals are
-    assumed. `leeway` is that of `Roc.short_cut`.
+    Args:
+        is_signal: True, or 1, for each signal row.
+        scores: Higher for more signal-like rows.
+        weights: Each row's weight, normalised so that the sums are yields. Default: 1.
+        uncertainty: The background's relative uncertainty, for the Asimov significance.
+        merit: A function of the two yields, such as `ams`, in place of the Asimov significance.
+        variances: Σw² of rows that each stand for several events. Default: the weight squared.
+        events: Equal for the rows of one event, which fluctuate together.
+        held_out: If the weights were scaled up to the total of more events, the share that these
+            rows are; 0 if the totals are assumed.
+        leeway: How far the cut may move for the sake of few digits; see `Roc.short_cut`.
+
+    Returns:
+        The `threshold`, and as estimates the `signal`, `background`, `significance` and
+            `signal_efficiency` of the rows with `scores >= threshold`.
+
+    Examples:
+        >>> is_signal = np.arange(2000) < 1000
+        >>> scores = np.r_[np.linspace(0.8, 1, 1000), np.linspace(0, 1, 1000)]
+        >>> cut = best_cut(is_signal, scores, weights=np.where(is_signal, 0.05, 1))
+        >>> round(cut.threshold, 2), round(cut.significance.value, 1)
+        (0.8, 3.4)
     """
     signal, scores = np.asarray(is_signal) > 0, np.asarray(scores)
     w, merit = as_weights(weights, len(scores)), merit or partial(asimov, uncertainty=uncertainty)
