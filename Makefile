@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Wheels first: the newest Pythia has none for some Pythons, and takes 20 minutes to compile.
 PIP := $(BIN)/python -m pip install --quiet --prefer-binary --constraint constraints.txt
 
-.PHONY: demo test lint install
+.PHONY: demo test lint docs pictures install
 
 demo: .venv/installed
 	$(BIN)/hepnn train workflows/quickstart.yaml --overwrite
@@ -16,6 +16,13 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: .venv/installed-dev
+	$(BIN)/mkdocs build --strict
+
+# Trains the manual's examples again. The report's screenshot needs chromium.
+pictures: .venv/installed-dev
+	$(BIN)/python docs/make_pictures.py
 
 install: .venv/installed-dev
 

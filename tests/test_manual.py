@@ -1,5 +1,8 @@
-"""Every workflow, and every snippet of the README and the docs, at a reduced size."""
+"""Every workflow, and every snippet of the README and the docs, at a reduced size; and the
+docstrings' examples."""
 
+import doctest
+import importlib
 import re
 import shlex
 import shutil
@@ -23,12 +26,19 @@ WORKFLOWS = {
     path.relative_to(REPOSITORY / "workflows").with_suffix("").as_posix(): path
     for path in sorted(REPOSITORY.glob("workflows/**/*.yaml"))
 }
+DOCTESTED = [
+    ".".join(path.relative_to(REPOSITORY).with_suffix("").parts).removesuffix(".__init__")
+    for path in sorted(REPOSITORY.glob("hepnn/**/*.py"))
+    if ">>> " in path.read_text(encoding="utf-8")
+]
 PUBLIC = {"higgs": "higgs", "lecture/higgs": "higgs", "lecture/higgsml": "higgsml"}
 pytestmark = pytest.mark.usefixtures("no_report")
 
 
 def snippets(page):
-    return re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
+    """A `text` block is output, and isn't run."""
+    blocks = re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
+    return [(kind, code) for kind, code in blocks if kind != "text"]
 
 
 @pytest.fixture(autouse=True)
@@ -81,7 +91,7 @@ def test_the_full_higgs_preset_reads_the_uci_layout(data):
 
 def analysis_files():
     """Files with the branches that the snippets name."""
-    for seed, name in enumerate(["ttH", "ttbar", "heavy"]):
+    for seed, name in enumerate(["ttH", "ttbar", "heavy", "collisions"]):
         table, more = jets(400, 60, seed, 5), jets(400, 150, 9 + seed, 8)
         kinematics = {key[4:]: x for key, x in table.items() if key.startswith("Jet_")}
         other = {key[4:]: x for key, x in more.items() if key.startswith("Jet_")}
@@ -145,7 +155,8 @@ def test_every_snippet_runs(page, request):
     for name in ("workflows", "data-samples"):
         shutil.copytree(REPOSITORY / name, name)
     analysis_files()
-    hepnn.train("workflows/quickstart.yaml")
+    if "runs/quickstart" in page.read_text(encoding="utf-8"):
+        hepnn.train("workflows/quickstart.yaml")
     for number, (kind, code) in enumerate(snippets(page)):
         if "dask_jobqueue" in code:
             request.getfixturevalue("batch_system")
@@ -167,3 +178,12 @@ def test_every_snippet_runs(page, request):
                 assert words[0] in ("hepnn", "make", "torchrun")
                 if words[0] != "make":
                     assert cli(*words[words.index("hepnn") + 1 :])[::2] == (0, "")
+
+
+@pytest.mark.parametrize("module", DOCTESTED)
+def test_every_docstring_example_runs(module):
+    for name in ("workflows", "data-samples"):
+        Path(name).symlink_to(REPOSITORY / name)
+    failed, tried = doctest.testmod(importlib.import_module(module), verbose=False)
+    assert tried
+    assert not failed
