@@ -2,6 +2,8 @@
 
 import gzip
 import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import awkward as ak
@@ -14,6 +16,8 @@ import uproot
 from events import QUICK, blob, cli, jets, ntuple, value, write
 
 import hepnn
+from hepnn.readers.base import Source
+from hepnn.readers.formats import open_reader
 
 pytestmark = pytest.mark.usefixtures("no_report")
 
@@ -232,3 +236,30 @@ def test_rntuple_chunks_inside_and_across_clusters(monkeypatch, chunk):
     assert {n: found[n].tolist() for n in events.fields} == {
         n: events[n].tolist() for n in events.fields
     }
+
+
+def test_rntuple_records_and_tuples_give_each_member():
+    with uproot.recreate("nested.root") as file:
+        file.mkrntuple("Events", ak.Array([{"a": {"b": 1, "c": [{"d": 2.5}]}, "t": (3, 4.5)}]))
+    assert hepnn.read("nested.root").tolist() == [{"a.b": 1, "a.c.d": [2.5], "t.0": 3, "t.1": 4.5}]
+
+
+@pytest.mark.parametrize("name", ["a::b", "a:b", "a[1]", "~a", "50%20", "a?b#c", "é μ"])
+def test_root_files_with_odd_names(name):
+    Path(save("plain.root", {"x": np.arange(3.0)})).rename(f"{name}.root")
+    assert value("x", f"{name}.root") == [0, 1, 2]
+
+
+def test_open_root_files_hold_no_handle_or_thread_and_threads_can_share_one():
+    x = np.random.default_rng(0).random(4000)
+    with uproot.recreate("baskets.root") as file:
+        tree = file.mktree("Events", {"x": float})
+        for basket in x.reshape(-1, 20):
+            tree.extend({"x": basket})
+    handles, threads = len(list(Path("/dev/fd").iterdir())), threading.active_count()
+    readers = [open_reader(Source("baskets.root")) for _ in range(30)]
+    assert len(list(Path("/dev/fd").iterdir())) < handles + 10
+    assert threading.active_count() < threads + 10
+    with ThreadPoolExecutor(8) as pool:
+        parts = pool.map(lambda i: readers[0].chunk(i, i + 100)["x"].data, range(0, 4000, 100))
+    assert np.array_equal(np.concatenate(list(parts)), x)

@@ -322,7 +322,7 @@ def test_example_workflows(data, name, files):
 
 
 @pytest.mark.parametrize("name", ["nanoaod_dy_rntuple", "dimuon_rntuple"])
-def test_rntuple_columns_read_directly_are_uproots_fields(data, name):
+def test_rntuple_fields_are_what_uproot_reads(data, name):
     path = data / f"formats/{name}.root"
     ntuple = uproot.open(path)["Events"]
     fields = [field for field in ntuple.field_names if re.match("n?(Muon|Jet|MET|event)", field)]

@@ -1,8 +1,10 @@
 """TTrees and RNTuples, through uproot."""
 
 import re
+import threading
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,8 +16,6 @@ from hepnn.core.conversion import leaf_paths, to_column
 from hepnn.core.errors import InputError, suggestion
 from hepnn.readers.base import Reader, Source, chunk_entries, only_one, ranges, reading
 from hepnn.readers.generated import stored_run
-from hepnn.readers.local_file import LocalFile
-from hepnn.readers.rntuple import Fields
 from hepnn.readers.weights import GeneratorRun, with_named_weights
 
 _TREES = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple")
@@ -25,8 +25,36 @@ _METADATA = re.compile(
     re.IGNORECASE,
 )
 _VECTOR_CLASS = re.compile(r"TLorentzVector|TVector[23]|Math::")
+_NUMBERS = re.compile(r"([\w:]*(RVec|vector|Cardinality)<)*(bool|float|double|std::u?int\d+_t)>*")
 
 Leaf = tuple[Any, tuple[str, ...]]  # a branch, and the fields to follow inside it
+
+
+class _LocalFile(threading.local):
+    """A file object that holds no handle, and gives each thread its own position.
+
+    From a path, uproot would send each basket through an event loop, which is slower, or hold a
+    handle and a thread for every file, or map the whole file into the job's memory.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.position = path, 0
+
+    def __repr__(self) -> str:
+        return str(self.path)
+
+    def seek(self, position: int) -> None:
+        self.position = position
+
+    def read(self, size: int) -> bytes:
+        with self.path.open("rb") as file:
+            file.seek(self.position)
+            return file.read(size)
+
+
+def open_local(path: str | Path) -> Any:
+    """A ROOT file that needs no closing."""
+    return uproot.open(_LocalFile(Path(path)), array_cache=None, use_threads=False)
 
 
 class RootReader(Reader):
@@ -36,10 +64,12 @@ class RootReader(Reader):
     def __init__(self, source: Source) -> None:
         super().__init__(source)
         with reading(source, "the file as ROOT"):
-            handler = None if "://" in source.path else LocalFile
-            self.file = uproot.open({source.path: None}, array_cache=None, handler=handler)
-            stored, expected = self.file.file.source.num_bytes, self.file.file.fEND
-            if stored < expected:
+            if "://" in source.path:
+                self.file = uproot.open({source.path: None}, array_cache=None)
+                stored = self.file.file.source.num_bytes
+            else:
+                self.file, stored = open_local(source.path), Path(source.path).stat().st_size
+            if stored < (expected := self.file.file.fEND):
                 raise InputError(f"the file is truncated: {stored:,} of {expected:,} bytes")
             self.trees = list(self.file.classnames(cycle=False, filter_classname=_TREES))
             events = [name for name in self.trees if not _METADATA.fullmatch(name)]
@@ -63,9 +93,8 @@ class RootReader(Reader):
                 self.run = stored_run(self.file, self.events)
                 self.weight = "weight" if self.run else None
             else:
-                self.fields = Fields(self.events)
-                self.leaves = {name: (name, ()) for name in self.fields.names()}
-                self.edges = self.fields.edges
+                self.leaves = _fields(self.events)
+                self.edges = [int(part.num_first_entry) for part in self.events.cluster_summaries]
                 size = stored / max(len(self.leaves), 1) ** 0.5  # a guess at the largest field
             self.chunk_entries = chunk_entries(self.entries, size)
 
@@ -88,11 +117,8 @@ class RootReader(Reader):
     def _read(self, start: int, stop: int, objects: dict[int, Any], name: str) -> Column:
         branch, path = self.leaves[name]
         with reading(self.source, f"the branch '{name}'"):
-            if isinstance(branch, str):
-                if (column := self.fields.plain(branch, start, stop, objects)) is not None:
-                    return column
-                branch = self.events[branch]
-            elif not path and isinstance(branch.interpretation, uproot.AsDtype):
+            is_branch = isinstance(branch, uproot.TBranch)
+            if is_branch and not path and isinstance(branch.interpretation, uproot.AsDtype):
                 return to_column(branch.array(entry_start=start, entry_stop=stop, library="np"))
             array = objects.get(id(branch))
             if array is None:
@@ -127,6 +153,18 @@ class RootReader(Reader):
             bins = ", ".join([f"1 to {len(values)}", *labels])
             raise InputError(f"the histogram '{name}' has no bin '{which}'. Its bins: {bins}")
         return float(values[int(which) - 1])
+
+
+def _fields(parent: Any) -> dict[str, Leaf]:
+    leaves: dict[str, Leaf] = {}
+    for field in parent.fields:
+        # NanoAOD's collections appear again under their usual names.
+        if field.name.startswith("_collection") or field.in_variant:
+            continue
+        # uproot searches all fields for each one's members, which takes seconds in a NanoAOD.
+        members = {} if _NUMBERS.fullmatch(field.typename) else _fields(field)
+        leaves |= members or {field.path: (field, ())}
+    return leaves
 
 
 def _branches(parent: Any, prefix: str = "") -> dict[str, Leaf]:

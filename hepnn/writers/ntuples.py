@@ -17,7 +17,7 @@ from hepnn.core.errors import InputError, WorkflowError
 from hepnn.core.names import branch_name
 from hepnn.core.publishing import Target, staged
 from hepnn.readers.base import Source
-from hepnn.readers.local_file import LocalFile
+from hepnn.readers.root import open_local as open_local
 from hepnn.writers.seals import seal
 
 TREE = "hepnn"
@@ -34,11 +34,6 @@ class Origin:
     source: str
     stamp: str = ""
     """Equal only where the command would write the same again."""
-
-
-def open_local(path: Path) -> Any:
-    """A ROOT file that needs no closing."""
-    return uproot.open({str(path): None}, handler=LocalFile)
 
 
 def read_origin(path: Path) -> Origin | None:
