@@ -15,8 +15,16 @@ Distribution = tuple[Array, ...]
 
 
 def roc(curves: Mapping[str, Roc], areas: Mapping[str, Estimate] | None = None) -> Figure:
-    """The ROC curves, and the background rejection with its error band. `areas` replaces the
-    AUC of curves that were thinned."""
+    """The ROC curves, and the background rejection with its error band.
+
+    Args:
+        curves: Each curve by its name.
+        areas: The AUC to print for curves that were thinned; by default the curve's own.
+
+    Example:
+        >>> from hepnn.evaluation import roc_curve
+        >>> figure = roc({"network": roc_curve([1, 0, 1, 0], [0.9, 0.6, 0.5, 0.1])})
+    """
     figure, (left, right) = panels(columns=2)
     for number, (name, curve) in enumerate(curves.items()):
         thin, colour = curve.thinned(), f"C{number}"
@@ -48,8 +56,17 @@ def roc(curves: Mapping[str, Roc], areas: Mapping[str, Estimate] | None = None) 
 def score_shapes(
     test: Mapping[str, Distribution], train: Mapping[str, Distribution], name: str = "Score"
 ) -> Figure:
-    """Each class's score on test events, under that on training events. Here a distribution
-    is values, weights and perhaps events."""
+    """Each class's score on test events, under that on training events: the overtraining check.
+
+    Args:
+        test: For each class, its scores, weights and perhaps the event of each.
+        train: The same for the training events.
+        name: The label of the score's axis.
+
+    Example:
+        >>> scores, weights = np.linspace(0, 1, 200), np.ones(200)
+        >>> figure = score_shapes({"ttH": (scores, weights)}, {"ttH": (scores**0.9, weights)})
+    """
     figure, (axes,) = panels()
     for number, label in enumerate(dict.fromkeys([*test, *train])):
         text, colour = verbatim(label, 18), f"C{number}"
@@ -79,7 +96,20 @@ def score_yields(
     name: str = "Score",
     edges: Array | None = None,
 ) -> Figure:
-    """Stacked yields. Data is drawn only in the bins that lie wholly below `blind_from`."""
+    """The stacked backgrounds, the signals and the data, in bins of the score.
+
+    Args:
+        backgrounds: For each process, its scores, weights and perhaps their variances.
+        signals: The same for the signals, which are drawn as lines.
+        data: The scores of the data, or a pair of scores and counts.
+        blind_from: Data is drawn only in the bins that lie wholly below this score.
+        name: The label of the score's axis.
+        edges: Bin edges on a logarithmic axis; by default, equal bins from 0 to 1.
+
+    Example:
+        >>> x, w = np.linspace(0, 1, 200), np.ones(200)
+        >>> figure = score_yields({"tt": (x**2, w)}, {"ttH": (x, w / 10)}, x**2, blind_from=0.6)
+    """
     figure, (axes,) = panels()
     linear, edges = edges is None, SCORE_EDGES if edges is None else edges
     stack = {verbatim(k, 18): histogram(x, edges, *w) for k, (x, *w) in backgrounds.items()}
@@ -133,8 +163,17 @@ def score_yields(
 
 
 def confusion(matrix: Sequence[Sequence[Estimate]], labels: Sequence[str]) -> Figure:
-    figure, (axes,) = panels()
-    axes.set_position((0.25, 0.15, 0.7, 0.76))
+    """The share of each true class that goes to each predicted class.
+
+    Args:
+        matrix: The shares with their errors, a row for each true class.
+        labels: The names of the classes.
+
+    Example:
+        >>> right, wrong = Estimate(0.9, 0.01), Estimate(0.1, 0.01)
+        >>> figure = confusion([[right, wrong], [wrong, right]], ["b", "light"])
+    """
+    figure, (axes,) = panels(left=1.75)
     axes.pcolormesh([[cell.value for cell in row] for row in matrix], cmap="Blues", vmin=0, vmax=1)
     for true, row in enumerate(matrix if len(labels) <= 12 else []):
         for predicted, cell in enumerate(row):
@@ -157,7 +196,18 @@ def decision_boundary(
     names: Sequence[str],
     name: str = "Score",
 ) -> Figure:
-    """`score` maps [points, 2] to [points, outputs]; `classes` are events as [points, 2]."""
+    """The score over the plane of two inputs, with the events and the classes' borders.
+
+    Args:
+        score: A function from an array of [points, 2] to one of [points, outputs].
+        classes: For each class, its events as [points, 2].
+        names: The names of the two inputs.
+        name: The label of the colour bar.
+
+    Example:
+        >>> points = np.random.default_rng(0).random((100, 2))
+        >>> figure = decision_boundary(lambda x: x[:, :1], {"signal": points}, ["x", "y"])
+    """
     figure, (axes,) = panels()
     x, y = (edges_for(column, 30) for column in np.concatenate(list(classes.values())).T)
     x, y = (np.linspace(edges[0], edges[-1], 80) for edges in (x, y))
@@ -165,7 +215,7 @@ def decision_boundary(
     bounded = values.min() >= 0 and values.max() <= 1
     levels = np.linspace(0, 1, 11) if bounded else 10
     filled = axes.contourf(x, y, values[0], levels, cmap="RdBu", alpha=0.4)
-    figure.colorbar(filled, label=verbatim(name))
+    figure.colorbar(filled, shrink=0.85, label=verbatim(name))
     rivals = np.sort(values, axis=0)[-2] if len(values) > 1 else 0.5
     for own in values if bounded else ():
         margin = own - np.where(own >= values.max(0), rivals, values.max(0))

@@ -15,7 +15,16 @@ def losses(
     folds: Sequence[tuple[Sequence[float], Sequence[float], Sequence[float], int]],
     names: Sequence[str] = (),
 ) -> Figure:
-    """For each fold or named run: epochs, training and validation losses, and the index kept."""
+    """The training and validation losses against the epoch.
+
+    Args:
+        folds: For each fold or run: the epochs, the training losses, the validation losses, and
+            the index of the epoch that was kept.
+        names: A name for each, if the legend should tell them apart.
+
+    Example:
+        >>> figure = losses([([1, 2, 3], [0.7, 0.5, 0.4], [0.7, 0.55, 0.6], 1)])
+    """
     figure, (axes,) = panels()
     values = np.zeros(0)
     for number, (epoch, training, validation, best) in enumerate(folds):
@@ -34,8 +43,16 @@ def losses(
 
 
 def importance(ranking: Mapping[str, Estimate], measure: str) -> Figure:
-    figure, (axes,) = panels()
-    axes.set_position((0.34, 0.15, 0.62, 0.76))
+    """How much worse the network gets when each input is shuffled.
+
+    Args:
+        ranking: Each input's effect with its error, largest first. The first 20 are drawn.
+        measure: What the effect is, for the axis.
+
+    Example:
+        >>> figure = importance({"mass": Estimate(0.2, 0.01)}, "Drop in AUC")
+    """
+    figure, (axes,) = panels(left=2.4)
     shown = dict(list(ranking.items())[:20])
     values, errors = np.array(list(shown.values())).T
     axes.barh(range(len(shown)), values, xerr=errors, error_kw={"linewidth": 1})
@@ -49,7 +66,17 @@ def importance(ranking: Mapping[str, Estimate], measure: str) -> Figure:
 def input_shapes(
     values: Mapping[str, Array], classes: Mapping[str, Array], weights: Array
 ) -> Figure:
-    """The shape of each quantity in each class; `classes` are masks."""
+    """The shape of each quantity in each class, a panel for each quantity.
+
+    Args:
+        values: Each quantity by its name.
+        classes: For each class, a mask of its events.
+        weights: Each event's weight.
+
+    Example:
+        >>> pt = np.linspace(20, 200, 100)
+        >>> figure = input_shapes({"pt": pt}, {"hard": pt > 80, "soft": pt <= 80}, np.ones(100))
+    """
     columns = min(len(values), 4 if len(values) not in (5, 6) else 3)
     figure, grid = panels(-(-len(values) // columns), columns, size=(4.2, 3.6))
     for axes, (name, x) in zip(grid, values.items(), strict=False):
@@ -72,7 +99,19 @@ def input_shapes(
 def sculpting(
     values: Array, weights: Array, cuts: Mapping[str, Array], name: str, events: Array | None = None
 ) -> Figure:
-    """A spectator's shape after each of the `cuts`, which are masks."""
+    """A spectator's shape after each cut on the score.
+
+    Args:
+        values: The spectator, such as a mass.
+        weights: Each value's weight.
+        cuts: For each cut, a mask of the values that pass.
+        name: The spectator's name.
+        events: Each value's event. Values of one event fluctuate together.
+
+    Example:
+        >>> mass = np.linspace(60, 120, 100)
+        >>> figure = sculpting(mass, np.ones(100), {"All": mass > 0, "Tight": mass > 80}, "mass")
+    """
     figure, (axes,) = panels()
     edges = edges_for(values, 25)
     for label, mask in cuts.items():
@@ -91,7 +130,18 @@ def sculpting(
 def efficiencies(
     edges: Array, cuts: Mapping[str, Array], name: str, signal: float | None = None
 ) -> Figure:
-    """Each cut's efficiencies and their errors in bins of a spectator, and the `signal`'s place."""
+    """The background's efficiency in bins of a spectator.
+
+    Args:
+        edges: The bin edges.
+        cuts: For each cut, the efficiencies and their errors, as [2, bins].
+        name: The spectator's name.
+        signal: The signal's median, which a line marks.
+
+    Example:
+        >>> tight = np.array([[0.10, 0.12], [0.01, 0.01]])
+        >>> figure = efficiencies(np.array([60, 90, 120]), {"Tight": tight}, "mass", signal=91)
+    """
     figure, (axes,) = panels()
     centres, widths = (edges[1:] + edges[:-1]) / 2, np.diff(edges) / 2
     for label, (values, errors) in cuts.items():

@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 from hepnn.core.columns import Array
 from hepnn.evaluation.estimate import as_weights, binned_variances
 
-_LABEL: ContextVar[tuple[str, str, str]] = ContextVar("label", default=("", "", ""))
+_LABEL: ContextVar[dict[str, Any] | None] = ContextVar("label", default=None)
 _STYLES = {"plain": "ROOT", "LHCb": "LHCb2"}
 _SIZES: Any = {
     "font.size": 15,
@@ -32,6 +32,7 @@ _SIZES: Any = {
     "xtick.minor.size": 4,
     "ytick.minor.size": 4,
     "axes.formatter.use_mathtext": False,
+    "axes.formatter.limits": (-5, 6),
     "savefig.bbox": "standard",
     "figure.autolayout": False,
 }
@@ -44,11 +45,26 @@ def style(
     luminosity: float | None = None,
     energy: float | None = None,
 ) -> Iterator[None]:
-    """An experiment's style and label for the figures made inside; restored afterwards."""
-    right = [f"{luminosity:g} fb$^{{-1}}$"] if luminosity else []
-    right += [f"{energy:g} TeV"] if energy else []
-    name = "" if experiment == "plain" else experiment
-    token = _LABEL.set((name, verbatim(text), ", ".join(right)))
+    """An experiment's style and label for the figures made inside; restored afterwards.
+
+    Args:
+        experiment: `plain`, `ATLAS`, `CMS`, `LHCb`, `ALICE` or `DUNE`.
+        text: What follows the experiment's name. It is shown as typed.
+        luminosity: The integrated luminosity in fb⁻¹, or None to show none.
+        energy: The centre-of-mass energy in TeV, or None to show none.
+
+    Example:
+        >>> from hepnn import plots
+        >>> with plots.style("CMS", "Preliminary", luminosity=59.7, energy=13):
+        ...     figure = plots.losses([([1, 2], [0.7, 0.5], [0.7, 0.6], 1)])
+    """
+    label = {
+        "exp": "" if experiment == "plain" else experiment,
+        "llabel": verbatim(text),
+        "lumi": f"{luminosity:g}" if luminosity else None,
+        "com": f"{energy:g}" if energy else None,
+    }
+    token = _LABEL.set(label if any(label.values()) else None)
     with matplotlib.rc_context():
         matplotlib.rcdefaults()
         matplotlib.rcParams.update(getattr(mplhep.style, _STYLES.get(experiment, experiment)))
@@ -69,30 +85,39 @@ def verbatim(text: str, length: int = 48) -> str:
 
 
 def panels(
-    rows: int = 1, columns: int = 1, size: tuple[float, float] = (7, 5.6)
+    rows: int = 1, columns: int = 1, size: tuple[float, float] = (7, 5.6), left: float = 1.1
 ) -> tuple[Figure, list[Axes]]:
-    """A labelled figure with fixed margins; fitting them would double the time to draw."""
+    """A labelled figure with fixed margins in inches; fitting them doubles the time to draw."""
     width, height = size[0] * columns, size[1] * rows
     figure = Figure(figsize=(width, height))
     FigureCanvasAgg(figure)
     margins = {
-        "left": 1.1 / width,
+        "left": left / width,
         "right": 1 - 0.3 / width,
         "bottom": 0.8 / height,
         "top": 1 - 0.5 / height,
     }
     spacing = {"wspace": 1.2 / (size[0] - 1.2), "hspace": 0.85 / (size[1] - 0.95)}
     axes = list(figure.subplots(rows, columns, squeeze=False, gridspec_kw=margins | spacing).flat)
-    name, text, right = _LABEL.get()
-    above: Any = {"xytext": (0, 5), "textcoords": "offset points", "va": "baseline"}
-    title = axes[0].annotate(
-        name, (0, 1), xycoords="axes fraction", weight="bold", size=20, **above
-    )
-    if text:
-        place: Any = {"xytext": (6 * bool(name), 5), "xycoords": (title, "axes fraction")}
-        axes[0].annotate(text, (1, 1), style="italic", **above | place)
-    axes[columns - 1].annotate(right, (1, 1), xycoords="axes fraction", ha="right", **above)
+    if label := _LABEL.get():
+        axes[0].yaxis.get_offset_text().set(ha="right", x=-0.01)  # a 1e6 would lie under the label
+        _draw_label(figure, label, **margins)
     return figure, axes
+
+
+def _draw_label(figure: Figure, label: dict[str, Any], **margins: float) -> None:
+    """On an unseen frame around all panels, which a colour bar doesn't move."""
+    left, bottom = margins["left"], margins["bottom"]
+    frame = figure.add_axes((left, bottom, margins["right"] - left, margins["top"] - bottom))
+    frame.set_axis_off()
+    # A long label shrinks to fit. A letter is up to 0.6 of the font size wide.
+    letters = 2 * len(label["exp"]) + sum(len(label[k] or "") for k in ("llabel", "lumi", "com"))
+    size = min(15, 72 * frame.bbox.width / figure.dpi / (0.6 * (letters + 12)))
+    write = getattr(mplhep, label["exp"].lower()).label if label["exp"] else mplhep.label.exp_label
+    fonts = {"fontsize": size, "fontname": matplotlib.rcParams["font.family"]}
+    figure.set_visible(False)  # or mplhep draws every panel, to measure its text
+    write(ax=frame, loc=0, rlabel=None, scilocator_adjust=False, **fonts, **label)
+    figure.set_visible(True)
 
 
 def edges_for(values: Array, bins: int = 40) -> Array:
@@ -108,8 +133,20 @@ def edges_for(values: Array, bins: int = 40) -> Array:
 def histogram(
     values: Any, edges: Any, weights: Any = None, variances: Any = None, events: Any = None
 ) -> "hist.Hist[Any]":
-    """Signed weights with their variance. Values past the ends go into the outer bins. Rows with
-    equal `events` fluctuate together."""
+    """A histogram of signed weights with their variance. Values past the ends go in the outer bins.
+
+    Args:
+        values: The quantity to bin. NaN is left out.
+        edges: The bin edges.
+        weights: Each value's weight; 1 by default.
+        variances: Each value's variance, if it stands for several events; by default weight².
+        events: Each value's event. Values of one event fluctuate together.
+
+    Example:
+        >>> filled = histogram([0.2, 0.4, 7.0], [0, 0.5, 1], weights=[2, -1, 3])
+        >>> filled.values().tolist(), filled.variances().tolist()
+        ([1.0, 3.0], [5.0, 9.0])
+    """
     x = np.asarray(values, np.float64)
     known = ~np.isnan(x)
     inside = np.clip(x[known], edges[0], np.nextafter(edges[-1], -np.inf))

@@ -13,7 +13,19 @@ from hepnn.plots.look import draw, edges_for, histogram, panels, verbatim
 def residuals(
     truth: Array, predicted: Array, weights: Array, name: str, events: Array | None = None
 ) -> Figure:
-    """Predicted against true, the residuals, and their profile along the true value."""
+    """Predicted against true, the residuals, and their profile along the true value.
+
+    Args:
+        truth: The true values.
+        predicted: The predicted values.
+        weights: Each value's weight.
+        name: The quantity's name.
+        events: Each value's event. Values of one event fluctuate together.
+
+    Example:
+        >>> pt = np.linspace(20, 200, 500)
+        >>> figure = residuals(pt, pt + np.sin(pt), np.ones(500), "pt")
+    """
     figure, (plane, spread, profile) = panels(columns=3, size=(5.4, 5))
     label, residual = verbatim(name, 20), predicted - truth
     edges = edges_for(truth, 60)
