@@ -62,9 +62,7 @@ def transverse_mass(*particles: Column) -> Column:
 def boost(particle: Column, frame: Column) -> Column:
     def apply(moving: Column, resting: Column) -> Column:
         a, b = particles_in(moving), particles_in(resting)
-        boosted = kinematics.boost_to_rest_frame(
-            (a["px"], a["py"], a["pz"], a["e"]), (b["px"], b["py"], b["pz"], b["e"])
-        )
+        boosted = kinematics.boost_to_rest_frame(*([p[c] for c in CARTESIAN] for p in (a, b)))
         components = dict(zip(CARTESIAN, boosted, strict=True)) | {"mass": a["mass"]}
         return a.moved(Particles.of(components).components)
 

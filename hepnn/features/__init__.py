@@ -1,4 +1,4 @@
-"""Physics on plain arrays, in float64."""
+"""Kinematics in float64, on vector's particles (single, NumPy or awkward) or on plain arrays."""
 
 from hepnn.features.kinematics import (
     boost_to_rest_frame,

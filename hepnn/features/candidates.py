@@ -46,25 +46,24 @@ def cascade_masses(
     order = np.argsort(np.where(np.isnan(jets[0]), np.inf, -np.nan_to_num(tags)), 1, kind="stable")
     first, second, *light = (jets[:, rows, slot] for slot in order.T)
     pairs = np.stack([a + b for a, b in combinations(light, 2)], axis=-1)
-    distance = np.nan_to_num(np.abs(_mass(pairs) - W_MASS), nan=np.inf)
+    distance = np.nan_to_num(np.abs(invariant_mass(pairs) - W_MASS), nan=np.inf)
     hadronic, leptonic = pairs[:, rows, distance.argmin(1)], np.add(lepton, invisible)
     tops = np.array(
-        [[_mass(hadronic + a), _mass(leptonic + b)] for a, b in ((first, second), (second, first))]
+        [
+            [invariant_mass(hadronic + a), invariant_mass(leptonic + b)]
+            for a, b in ((first, second), (second, first))
+        ]
     )
     misfit = np.square(tops - TOP_MASS).sum(1)
     m_jjj, m_jlv = np.where(
         misfit[0] <= misfit[1], tops[0], np.where(np.isnan(misfit[0]), np.nan, tops[1])
     )
     return {
-        "m_jj": _mass(hadronic),
+        "m_jj": invariant_mass(hadronic),
         "m_jjj": m_jjj,
-        "m_lv": _mass(leptonic),
+        "m_lv": invariant_mass(leptonic),
         "m_jlv": m_jlv,
-        "m_bb": _mass(first + second),
-        "m_wbb": _mass(hadronic + first + second),
-        "m_wwbb": _mass(leptonic + hadronic + first + second),
+        "m_bb": invariant_mass(first + second),
+        "m_wbb": invariant_mass(hadronic + first + second),
+        "m_wwbb": invariant_mass(leptonic + hadronic + first + second),
     }
-
-
-def _mass(vector: Array) -> Array:
-    return invariant_mass((vector[0], vector[1], vector[2], vector[3]))

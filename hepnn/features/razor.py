@@ -6,7 +6,7 @@ import numpy as np
 
 from hepnn.core.columns import Array
 from hepnn.core.errors import import_extra
-from hepnn.features.kinematics import FourVector, boost_to_rest_frame, delta_phi, invariant_mass
+from hepnn.features.kinematics import FourVector, as_vector, boost_to_rest_frame, invariant_mass
 
 
 def mt2(a: FourVector, b: FourVector, px: Any, py: Any, invisible_mass: Any = 0.0) -> Array:
@@ -21,46 +21,39 @@ def mt2(a: FourVector, b: FourVector, px: Any, py: Any, invisible_mass: Any = 0.
     return result
 
 
-def _massless(particle: FourVector) -> FourVector:
-    px, py, pz = (np.asarray(c, np.float64) for c in particle[:3])
-    return px, py, pz, np.sqrt(px**2 + py**2 + pz**2)
+def _massless(particle: FourVector) -> Any:
+    return as_vector(px=particle[0], py=particle[1], pz=particle[2], mass=0).to_xyzt()
 
 
-def razor(a: FourVector, b: FourVector, px: Any, py: Any) -> dict[str, Array]:
+def razor(first: FourVector, second: FourVector, px: Any, py: Any) -> dict[str, Array]:
     """M_R, M_T^R and their ratio R. The visible particles count as massless."""
-    a, b = _massless(a), _massless(b)
-    m_r = np.sqrt((a[3] + b[3]) ** 2 - (a[2] + b[2]) ** 2)
-    scalar = np.hypot(px, py) * (np.hypot(*a[:2]) + np.hypot(*b[:2]))
-    m_tr = np.sqrt(np.maximum(scalar - px * (a[0] + b[0]) - py * (a[1] + b[1]), 0) / 2)
+    a, b, met = _massless(first), _massless(second), as_vector(px=px, py=py)
+    m_r = (a + b).mt
+    m_tr = np.sqrt(np.maximum(met.pt * (a.pt + b.pt) - met.dot((a + b).to_2D()), 0) / 2)
     return {"m_r": m_r, "m_tr": m_tr, "r": m_tr / m_r}
 
 
-def super_razor(a: FourVector, b: FourVector, px: Any, py: Any) -> dict[str, Array]:
+def super_razor(first: FourVector, second: FourVector, px: Any, py: Any) -> dict[str, Array]:
     """Estimates from three boosts: along the beam, against the pair's recoil, and into each
     parent's frame. The visible particles count as massless."""
-    a, b = _massless(a), _massless(b)
-    zero = np.zeros_like(a[0])
-    along_beam = (zero, zero, a[2] + b[2], a[3] + b[3])
+    a, b = _massless(first), _massless(second)
+    along_beam = as_vector(px=0, py=0, pz=a.pz + b.pz, e=a.e + b.e)
     a, b = (boost_to_rest_frame(p, along_beam) for p in (a, b))
-    energy, x, y = a[3] + b[3], a[0] + b[0], a[1] + b[1]
-    total_x, total_y = x + px, y + py
-    overlap, recoil = x * total_x + y * total_y, total_x**2 + total_y**2
-    root = np.sqrt(np.maximum(energy**2 + recoil - 2 * overlap, 0))
-    s_hat = 2 * (energy**2 - overlap + energy * root)
-    pair = (total_x, total_y, zero, np.sqrt(recoil + s_hat))
+    energy, visible = a.e + b.e, (a + b).to_2D()
+    recoil = visible + as_vector(px=px, py=py)
+    overlap = visible.dot(recoil)
+    root = np.sqrt(np.maximum(energy**2 + recoil.pt2 - 2 * overlap, 0))
+    sqrt_s = np.sqrt(2 * (energy**2 - overlap + energy * root))
+    pair = as_vector(px=recoil.px, py=recoil.py, pz=0, mass=sqrt_s)
     a, b = (boost_to_rest_frame(p, pair) for p in (a, b))
-    parent = (a[0] - b[0], a[1] - b[1], a[2] - b[2], a[3] + b[3])
-    speed = np.sqrt(parent[0] ** 2 + parent[1] ** 2 + parent[2] ** 2)
+    parent = a + b.neg3D
     inner = boost_to_rest_frame(a, parent)
-    cosine = (inner[0] * parent[0] + inner[1] * parent[1] + inner[2] * parent[2]) / (
-        inner[3] * speed
-    )
-    turn = delta_phi(np.arctan2(a[1] + b[1], a[0] + b[0]), np.arctan2(total_y, total_x))
+    # vector's `beta` and `deltaangle` would turn a missing value into a number.
     return {
-        "sqrt_s_r": np.sqrt(s_hat),
-        "m_delta_r": 2 * inner[3],
-        "beta_r": np.sqrt(recoil) / pair[3],
-        "beta_r1": speed / parent[3],
-        "delta_phi_r": np.abs(turn),
-        "cos_theta_r1": np.abs(cosine),
+        "sqrt_s_r": sqrt_s,
+        "m_delta_r": 2 * inner.e,
+        "beta_r": pair.p / pair.e,
+        "beta_r1": parent.p / parent.e,
+        "delta_phi_r": np.abs((a + b).deltaphi(pair)),
+        "cos_theta_r1": np.abs(inner.to_3D().dot(parent.to_3D())) / (inner.e * parent.p),
     }

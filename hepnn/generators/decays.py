@@ -9,7 +9,7 @@ from particle import Particle, ParticleNotFound
 
 from hepnn.core.columns import Array
 from hepnn.core.errors import WorkflowError
-from hepnn.features.kinematics import CARTESIAN, FourVector, boost_to_rest_frame, derive
+from hepnn.features.kinematics import as_vector
 from hepnn.generators.toys import ToyReader
 from hepnn.workflow.generators import Decays
 
@@ -21,28 +21,24 @@ class DecaysReader(ToyReader):
         masses, charges = np.array([_species(name) for name in settings.daughters]).T
         mass = _parent_mass(random, events, settings, masses.sum())
         pt, phi = random.exponential(settings.pt, events), random.uniform(-np.pi, np.pi, events)
-        rapidity, mt = random.normal(0, settings.rapidity, events), np.hypot(mass, pt)
-        parent = (
-            pt * np.cos(phi),
-            pt * np.sin(phi),
-            mt * np.sinh(rapidity),
-            mt * np.cosh(rapidity),
-        )
-        daughters = np.stack(_decay(random, parent, mass, masses), axis=-1)
-        for slot in range(1, len(masses) if settings.mixed else 0):
-            daughters[:, :, slot] = np.roll(daughters[:, :, slot], slot, axis=1)
-        named = dict(zip(CARTESIAN, daughters, strict=True))
+        pz = np.hypot(mass, pt) * np.sinh(random.normal(0, settings.rapidity, events))
+        parent = as_vector(pt=pt, phi=phi, pz=pz, mass=mass).to_xyzt()
+        daughters = _decay(random, parent, mass, masses)
+        if settings.mixed:
+            daughters = [d[np.roll(np.arange(events), slot)] for slot, d in enumerate(daughters)]
         shape = (events, len(masses))
         columns = {
-            "pt": derive("pt", **named) * np.exp(random.normal(0, settings.smear, shape)),
-            "eta": derive("eta", **named),
-            "phi": derive("phi", **named),
+            name: np.stack([getattr(daughter, name) for daughter in daughters], axis=1)
+            for name in ("pt", "eta", "phi")
+        }
+        columns["pt"] *= np.exp(random.normal(0, settings.smear, shape))
+        columns |= {
             "mass": np.broadcast_to(masses, shape),
             "charge": np.broadcast_to(charges, shape).astype(np.int32),
         }
         return {
             **{f"Daughter_{name}": ak.from_regular(values) for name, values in columns.items()},
-            **{f"Parent_{n}": values for n, values in zip(CARTESIAN[:3], parent, strict=False)},
+            **{f"Parent_{name}": getattr(parent, name).copy() for name in ("px", "py", "pz")},
             "Parent_mass": mass,
         }
 
@@ -97,18 +93,14 @@ def _subsystem_masses(random: np.random.Generator, mass: Array, masses: Array) -
     return chain
 
 
-def _decay(
-    random: np.random.Generator, parent: FourVector, mass: Array, masses: Array
-) -> list[Array]:
-    """Each daughter's [4, events] components in the laboratory."""
-    chain = _subsystem_masses(random, mass, masses)
-    system, daughters = np.array(parent), []
+def _decay(random: np.random.Generator, system: Any, mass: Array, masses: Array) -> list[Any]:
+    """Each daughter's four-vectors in the laboratory, split off from the `system` one by one."""
+    chain, daughters = _subsystem_masses(random, mass, masses), []
     for last in range(len(masses) - 1, 0, -1):
         direction = random.normal(size=(3, len(mass)))
         size = _breakup(chain[:, last], chain[:, last - 1], masses[last])
         px, py, pz = size * direction / np.linalg.norm(direction, axis=0)
-        laboratory = (-system[0], -system[1], -system[2], system[3])
-        daughter = boost_to_rest_frame((px, py, pz, np.hypot(size, masses[last])), laboratory)
-        daughters.append(np.array(daughter))
-        system = system - daughters[-1]
+        daughter = as_vector(px=px, py=py, pz=pz, e=np.hypot(size, masses[last])).boost_p4(system)
+        daughters.append(daughter)
+        system = system - daughter
     return [system, *reversed(daughters)]
