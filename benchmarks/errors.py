@@ -15,11 +15,11 @@ from scipy.stats import norm
 from hepnn import evaluation
 from hepnn.datasets.identification import read_for_training
 from hepnn.datasets.splitting import split
-from hepnn.runs.check import preflight_for_training
-from hepnn.tasks.results import Outcome
-from hepnn.tasks.search.curves import held_out_figures
-from hepnn.tasks.tallies import Scoring
-from hepnn.training.fitting import fit
+from hepnn.inference.predictor import Predictor, load
+from hepnn.inference.saved_model import SavedModel
+from hepnn.inference.scores import score
+from hepnn.tasks.setup import TrainingSetup
+from hepnn.training.fitting import Fitting
 from hepnn.workflow.loading import load_workflow
 
 KINDS = ("plain rows", "several rows per event", "signed weights", "unequal weights")
@@ -103,13 +103,17 @@ def trained_toy(kind, shift, keys, seed, events=800):
     workflow = load_workflow(
         {"samples": samples, "inputs": INPUTS, **keys}, ["train.precision=float32"]
     )
-    with read_for_training(workflow, preflight_for_training(workflow)) as dataset:
+    setup = TrainingSetup(workflow, load)
+    with read_for_training(setup.preflight()) as dataset:
         splits = split(dataset)
-        trained = fit(dataset, splits)
-        tallies = Scoring(dataset, trained.predictor).tallied()
-        test = held_out_figures(Outcome(dataset, splits, trained, tallies))
+        trained = setup.fit(Fitting(dataset, splits))
+        predictor = Predictor(
+            SavedModel(setup.describe(dataset, splits, trained), trained.networks)
+        )
+        with score(dataset, predictor) as scores:
+            test = setup.task.test_metrics(scores.results(setup.task, splits))
     signal, background = tables(40 * events)
-    s, b = (trained.predictor.predict(table)["score"] for table in (signal, background))
+    s, b = (predictor.predict(table)["score"] for table in (signal, background))
     is_signal = np.arange(len(s) + len(b)) < len(s)
     true = evaluation.roc_curve(is_signal, np.r_[s, b], np.r_[signal["w"], background["w"]])
     half, best = test["working_points"][1], test["best_cut"]

@@ -15,7 +15,7 @@ import xgboost
 
 import hepnn
 from hepnn.evaluation import auc
-from hepnn.runs.evaluation import estimate
+from hepnn.evaluation.metrics import estimate
 
 FILES = Path(os.environ["HEPNN_TEST_DATA"], "higgs").resolve()
 WORKFLOW = Path(__file__).parent.parent / "workflows/higgs.yaml"

@@ -11,7 +11,7 @@ import numpy as np
 from harness import HERE, heading, public, row
 
 import hepnn
-from hepnn.runs.evaluation import estimate
+from hepnn.evaluation.metrics import estimate
 from hepnn.workflow.loading import changed, load_workflow
 
 WORKFLOWS = HERE.parent / "workflows"

@@ -14,13 +14,14 @@ import torch
 from harness import heading, in_turn, row
 from torch.profiler import profile
 
-from hepnn.datasets.preflight import preflight
 from hepnn.datasets.reading import read_dataset
 from hepnn.datasets.splitting import split
-from hepnn.models.batches import apply, tensors
-from hepnn.training.fitting import Job, config_of
-from hepnn.training.optim.recipes import Optimiser
-from hepnn.training.ranks import ALONE
+from hepnn.inference.predictor import load
+from hepnn.models.scorer import apply, tensors
+from hepnn.tasks.setup import TrainingSetup
+from hepnn.training.fitting import Job
+from hepnn.training.optim.recipes import Optimizers
+from hepnn.training.trainer import Trainer
 from hepnn.workflow.loading import load_workflow
 
 PRODUCTS = ("mm", "linear", "convolution", "rnn")
@@ -41,11 +42,11 @@ def rates(events, *works):
 
 
 def compare(name, trainer):
-    pool, size = trainer.examples.resident, trainer.recipe.batch_size
-    network, device = trainer.averaged_model, trainer.objective.device
+    training, table, size = trainer.events, trainer.events.table, trainer.recipe.batch_size
+    network, device = trainer.averaged_model, trainer.learner.device
     stepped = copy.deepcopy(network).train()
-    padded = tensors(pool.inputs, pool.rows, device)
-    labels = torch.from_numpy(pool.values["truth"][pool.rows] == 0).float().to(device)
+    padded = tensors(table.inputs, training.rows, device)
+    labels = torch.from_numpy(table.label[training.rows] == 0).float().to(device)
     adamw = torch.optim.AdamW(stepped.parameters(), fused=True)
     steps, count = (8, 4096) if name in ("interaction", "cnn") else (64, 49_152)
 
@@ -61,8 +62,8 @@ def compare(name, trainer):
         return loss.item()
 
     @torch.no_grad()
-    def own_steps(optimiser=trainer.optimiser):
-        trainer.optimiser = optimiser
+    def own_steps(optimizers=trainer.optimizers):
+        trainer.optimizers = optimizers
         trainer.advance(0, steps)
 
     @torch.no_grad()
@@ -71,13 +72,13 @@ def compare(name, trainer):
         scores = [network({key: x[k : k + 1024] for key, x in padded.items()}) for k in starts]
         return torch.cat(scores).cpu()
 
-    adam = Optimiser(
-        trainer.gradients.tunables, replace(trainer.recipe, optimizer="adam", learning_rate=1e-3)
+    adam = Optimizers(
+        trainer.gradients.groups, replace(trainer.recipe, optimizer="adam", learning_rate=1e-3)
     )
     *own, plain = rates(steps * size, partial(own_steps, adam), own_steps, plain_steps)
     with_adam, training = ((ours, plain) for ours in own)
     scoring = rates(
-        count, partial(apply, network, pool.inputs, pool.rows[:count], 1), plain_scoring
+        count, partial(apply, network, table.inputs, training.rows[:count]), plain_scoring
     )
     with profile() as trace:
         own_steps()
@@ -104,7 +105,8 @@ with tempfile.TemporaryDirectory() as folder:
     path = nanoaod.written(Path(folder), 200_000)
     for name, (model, inputs) in CASES.items():
         workflow = load_workflow(nanoaod.classifier(path, model=model, inputs=inputs))
-        with read_dataset(workflow, preflight(workflow)) as dataset:
+        setup = TrainingSetup(workflow, load)
+        with read_dataset(setup.preflight()) as dataset:
             splits = split(dataset)
-            job = Job(dataset, config_of(dataset, len(splits.parts[0][0])), 0, 0, None)
-            compare(name, job.trainer(splits, ALONE))
+            job = Job(dataset, setup.config(dataset, len(splits.parts[0][0])), [], 0, 0, None)
+            compare(name, Trainer(job.learner(splits)))

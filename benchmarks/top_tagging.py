@@ -18,8 +18,9 @@ from hepnn.datasets.preflight import preflight
 from hepnn.datasets.reading import read_dataset
 from hepnn.datasets.splitting import split
 from hepnn.evaluation import roc_curve
+from hepnn.evaluation.metrics import estimate
 from hepnn.models.invariants import Polar, around_axis
-from hepnn.runs.evaluation import estimate
+from hepnn.tasks.catalogue import task_of
 from hepnn.training.devices import has_bfloat16
 from hepnn.workflow.loading import load_workflow
 
@@ -73,7 +74,7 @@ def peer_scores(network, jets, rows):
 
 def peer(name, seconds):
     workflow = load_workflow(WORKFLOW, SIZES)
-    with read_dataset(workflow, preflight(workflow)) as dataset:
+    with read_dataset(preflight(task_of(workflow))) as dataset:
         splits, table = split(dataset), dataset.table
     jets, random = table.inputs["jet.constituents"], np.random.default_rng(0)
     torch.manual_seed(0)

@@ -27,6 +27,7 @@ def data():
 def _scratch(tmp_path, monkeypatch):
     monkeypatch.setenv("HEPNN_CACHE", str(tmp_path.parent / "cache"))
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("hepnn.core.registry._REGISTERED", {})
 
 
 @pytest.fixture

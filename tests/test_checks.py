@@ -12,6 +12,7 @@ import hepnn
 from hepnn import plots
 from hepnn.evaluation import ams, asimov
 from hepnn.report import tables
+from hepnn.tasks.catalogue import task_of
 from hepnn.workflow.loading import load_workflow
 
 quiet = pytest.mark.usefixtures("no_report")
@@ -38,14 +39,16 @@ def failed(run):
     ],
 )
 def test_the_signal_is_named_or_unknown(names, given, signals, labels):
-    workflow = load_workflow({"samples": dict.fromkeys(names.split(), "a.root"), "signal": given})
-    assert (workflow.signals, workflow.labels) == (signals.split(), labels.split())
+    task = task_of(
+        load_workflow({"samples": dict.fromkeys(names.split(), "a.root"), "signal": given})
+    )
+    assert (task.signals, task.labels) == (signals.split(), labels.split())
 
 
 @pytest.mark.parametrize("given", ["higs", "background", ["higgs", "zz", "background"]])
 def test_a_wrong_signal_is_refused(given):
     with pytest.raises(hepnn.HepnnError, match="signal"):
-        load_workflow(
+        hepnn.check(
             {"samples": dict.fromkeys(["zz", "higgs", "background"], "a.root"), "signal": given}
         )
 
@@ -189,6 +192,7 @@ def test_there_is_no_significance_without_yields(keys, shown):
         ({"signal": {"weight": 1}, "background": {"weight": 1}}, None, False),
         ({"signal": {"weight": None}}, "'signal' has none", False),
         ({"top": {"use": "predict", "label": "background", "weight": None}}, "'top' has", False),
+        ({"heavy": {"use": "predict", "label": "signal", "weight": None}}, None, True),
         ({"top_bkg": {"use": "predict"}}, "leaves out top_bkg", True),
         ({"top_bkg": {"use": "predict", "label": "other"}}, None, True),
         (

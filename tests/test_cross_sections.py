@@ -17,12 +17,13 @@ from hepnn.datasets.disk_space import require_space_to_generate
 from hepnn.datasets.preflight import preflight
 from hepnn.datasets.reading import read_dataset
 from hepnn.events.rows import YIELD
-from hepnn.export.features import export_features
+from hepnn.export.features import write_features
 from hepnn.export.generated import generate
 from hepnn.fits.templates import templates
 from hepnn.readers.formats import open_reader
 from hepnn.readers.sources import sample_sources
 from hepnn.report.checks.normalisation import normalisation_checks
+from hepnn.tasks.catalogue import task_of
 from hepnn.workflow.loading import load_workflow
 from hepnn.writers.ntuples import write_tree
 
@@ -31,7 +32,7 @@ def weights(samples, **keys):
     """Each sample's normalised weights, in the order of its entries."""
     workflow = load_workflow({"samples": samples, "inputs": ["Entry$"], **keys})
     found = {name: [] for name in samples}
-    with read_dataset(workflow, preflight(workflow)) as dataset:
+    with read_dataset(preflight(task_of(workflow))) as dataset:
         for file in dataset.files:
             found[file.sample.name] += [rows.per_event["weight"] for rows in file.rows()]
     return {name: np.concatenate(parts) for name, parts in found.items()}
@@ -259,9 +260,9 @@ def test_files_of_one_process_share_it_by_their_events():
     files = [lhe("a.lhe", [0.5] * 20), lhe("b.lhe", [0.125] * 80), lhe("c.lhe", [10] * 100)]
     assert picobarns(files) == pytest.approx(np.full(200, 0.05))
     workflow = {"luminosity": 0.001, "samples": {"s": files}, "inputs": ["scale"]}
-    with read_dataset(settings := load_workflow(workflow), preflight(settings)) as dataset:
+    with read_dataset(preflight(task_of(load_workflow(workflow)))) as dataset:
         assert dataset.cutflow(dataset.preflight.samples[0])[0, YIELD] == pytest.approx(10)
-    export_features(workflow, "out")
+    write_features(workflow, "out")
     assert [ntuple(f"out/s/{name}.root").weight[0] for name in "abc"] == pytest.approx([0.05] * 3)
 
 
@@ -401,7 +402,7 @@ def test_a_generated_file_without_runs_has_its_weight_unless_it_was_cut(generate
 
 def failed_checks(samples, **keys):
     workflow = load_workflow({"samples": samples, "inputs": ["Entry$"], **keys})
-    with read_dataset(workflow, preflight(workflow)) as dataset:
+    with read_dataset(preflight(task_of(workflow))) as dataset:
         return [check.text for check in normalisation_checks(dataset) if check.result == "failed"]
 
 

@@ -110,7 +110,7 @@ def test_every_way_of_scoring_agrees(name, cluster):
         own = np.flatnonzero(written.fold.to_numpy()[rows.entry] == fold)
         for part in (own, own[:1]):
             np.testing.assert_allclose(
-                session.run(None, batch(rows.packed.inputs, part))[0],
+                session.run(None, batch(rows.inputs, part))[0],
                 wanted[part],
                 atol=1e-5,
                 rtol=1e-5,

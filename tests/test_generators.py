@@ -5,7 +5,7 @@ import uproot
 from events import REPOSITORY, ntuple
 
 import hepnn
-from hepnn.export.features import export_features
+from hepnn.export.features import write_features
 from hepnn.export.generated import generate
 
 
@@ -79,16 +79,16 @@ def test_pythia_at_the_z_pole(monkeypatch):
         },
         "inputs": ["total", "parent"],
     }
-    export_features(workflow, "first")
+    write_features(workflow, "first")
     events = ntuple("first/z/z.root")
     np.testing.assert_allclose(events.total, 91.1876, rtol=1e-6)
     assert ak.all(events.parent == 23)
     assert ak.sum(events.weight) == pytest.approx(2000, rel=0.05)  # 12π Γee Γμμ / (M Γ)², in pb
 
     monkeypatch.setenv("HEPNN_CACHE", "another")
-    export_features(workflow, "again")
+    write_features(workflow, "again")
     monkeypatch.setattr("subprocess.run", None)
-    export_features(workflow, "cached")
+    write_features(workflow, "cached")
     assert (
         ntuple("again/z/z.root").tolist() == ntuple("cached/z/z.root").tolist() == events.tolist()
     )

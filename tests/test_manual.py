@@ -3,6 +3,7 @@ docstrings' examples."""
 
 import doctest
 import importlib
+import inspect
 import re
 import shlex
 import shutil
@@ -16,6 +17,7 @@ from events import REPOSITORY, cli, jets, root_macro, write
 
 import hepnn
 from hepnn.readers.sources import sample_sources
+from hepnn.report.page import write_report
 from hepnn.training import config
 from hepnn.workflow.examples import examples
 from hepnn.workflow.loading import load_workflow
@@ -42,7 +44,10 @@ def snippets(page):
 
 
 @pytest.fixture(autouse=True)
-def _reduced(monkeypatch):
+def _reduced(monkeypatch, request):
+    if "estimators" in request.node.name:  # their examples show what they learn
+        return
+
     def few_events(name, sample):
         if made := sample.generate:
             most = 400 if made.type == "pythia" else 3000
@@ -152,7 +157,7 @@ def batch_system(monkeypatch, cluster):
     "page", [page for page in PAGES if snippets(page)], ids=lambda page: page.name
 )
 def test_every_snippet_runs(page, request):
-    for name in ("workflows", "data-samples"):
+    for name in ("workflows", "data-samples", "examples"):
         shutil.copytree(REPOSITORY / name, name)
     analysis_files()
     if "runs/quickstart" in page.read_text(encoding="utf-8"):
@@ -181,9 +186,26 @@ def test_every_snippet_runs(page, request):
 
 
 @pytest.mark.parametrize("module", DOCTESTED)
-def test_every_docstring_example_runs(module):
+def test_every_docstring_example_runs(module, monkeypatch):
     for name in ("workflows", "data-samples"):
         Path(name).symlink_to(REPOSITORY / name)
+    if "runs/quickstart" in (source := inspect.getsource(importlib.import_module(module))):
+        if ".plots" in source:
+            monkeypatch.setattr("hepnn.runs.train.write_report", write_report)
+        hepnn.train("workflows/quickstart.yaml")
     failed, tried = doctest.testmod(importlib.import_module(module), verbose=False)
     assert tried
     assert not failed
+
+
+def test_the_notebook_goes_from_a_dataframe_to_a_plot():
+    nbclient, nbformat = (pytest.importorskip(name) for name in ("nbclient", "nbformat"))
+    notebook = nbformat.read(REPOSITORY / "examples/notebook.ipynb", 4)
+    manager = importlib.import_module("jupyter_client").AsyncKernelManager(transport="ipc")
+    nbclient.NotebookClient(notebook, km=manager, timeout=200).execute(cleanup_kc=True)
+    _, trained, roc, report, plotted = (c.outputs for c in notebook.cells if c.cell_type == "code")
+    assert 0.9 < float(trained[-1].data["text/plain"]) < 0.96
+    assert [output.output_type for output in trained] == ["display_data", "execute_result"]
+    assert "image/png" in roc[0].data
+    assert "image/png" in plotted[0].data
+    assert "Test AUC" in report[0].data["text/html"]

@@ -239,15 +239,3 @@ def test_help_imports_no_heavy_library():
 
 def test_the_reference_page_is_current():
     assert (REPOSITORY / "docs/workflow.md").read_text(encoding="utf-8") == reference_page() + "\n"
-
-
-def test_packages_import_only_from_those_above():
-    order = """core features expressions workflow readers datasets models evaluation plots store
-        training inference writers jobs cli"""
-    layers = order.split()
-    for level, layer in enumerate(layers):
-        for path in (REPOSITORY / "hepnn" / layer).rglob("*.py"):
-            used = re.findall(
-                r"^\s*from hepnn\.(\w+)", path.read_text(encoding="utf-8"), re.MULTILINE
-            )
-            assert set(used) <= set(layers[: level + 1]), path

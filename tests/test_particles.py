@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import hepnn
 from hepnn.events.collections import find_collection
 from hepnn.events.plan import Plan
-from hepnn.export.features import export_features
+from hepnn.export.features import write_features
 from hepnn.readers.base import Source
 from hepnn.readers.formats import open_reader
 from hepnn.workflow.schema import Selection
@@ -66,9 +66,9 @@ def test_a_transverse_particle_has_no_mass():
 
 def test_the_network_sees_the_hardest_of_an_unsorted_list():
     selection = Selection.model_validate({"particles": PARTICLES, "inputs": ["jets"]})
-    packed = Plan(selection).rows(next(open_reader(Source("x", arrays=EVENTS)).chunks())).packed
-    assert packed.inputs["jets"].values[:, 0].tolist() == [90, 40]
-    assert packed.truncated == {"jets": 1}
+    rows = Plan(selection).rows(next(open_reader(Source("x", arrays=EVENTS)).chunks()))
+    assert rows.inputs["jets"].content.data[:, 0].tolist() == [90, 40]
+    assert rows.truncated == {"jets": 1}
 
 
 def test_mev_converts_the_four_vector_alone():
@@ -184,7 +184,7 @@ def test_rows_line_up_with_the_source_collection():
         "select": ["jet.pt > 50"],
         "inputs": ["ratio"],
     }
-    export_features(workflow, "out")
+    write_features(workflow, "out")
     result = ntuple("out/s/in.root")
     assert ak.nan_to_none(result.ratio).tolist() == [[70 / 160, None, 90 / 160], [None]]
     assert result.selected.tolist() == [[True, False, True], [False]]
@@ -193,6 +193,6 @@ def test_rows_line_up_with_the_source_collection():
 def test_a_default_never_hides_a_stored_branch():
     sample = {"arrays": ak.Array({"met": [{"pt": 5.0}]}), "defaults": {"met_pt": 0, "absent": -999}}
     workflow = {"samples": {"s": sample}, "inputs": ["met_pt", "absent"], "missing": [-999]}
-    export_features(workflow, "out")
+    write_features(workflow, "out")
     result = ak.nan_to_none(ntuple("out/s/s.root"))
     assert (result.met_pt[0], result.absent[0]) == (5, None)

@@ -15,11 +15,17 @@ from hypothesis import strategies as st
 
 import hepnn
 from hepnn.core.columns import Numbers
+from hepnn.core.layout import Layout
+from hepnn.datasets.training_set import TrainingSet
 from hepnn.evaluation import auc
 from hepnn.events.folds import content_keys, id_keys, mix
-from hepnn.export.features import export_features
+from hepnn.events.table import Table
+from hepnn.export.features import write_features
+from hepnn.models.dnn import DNN
+from hepnn.models.scorer import Scorer
 from hepnn.training import losses
 from hepnn.training.trainer import Trainer
+from hepnn.workflow.learning import Train
 
 pytestmark = pytest.mark.usefixtures("no_report")
 
@@ -92,9 +98,9 @@ def test_an_epoch_sees_each_event_once(monkeypatch):
     epochs = []
 
     def first_epoch(trainer, *more, run=Trainer.run):
-        deck, places = trainer.batches.between(0, trainer.batches.per_epoch)
-        rows = deck.order[np.concatenate(places)]
-        epochs.append(sorted(rows) == list(trainer.examples.resident.rows))
+        buffer, places = trainer.batches.between(0, trainer.batches.per_epoch)
+        rows = buffer.order[np.concatenate(places)]
+        epochs.append(sorted(rows) == list(trainer.events.rows))
         return run(trainer, *more)
 
     monkeypatch.setattr(Trainer, "run", first_epoch)
@@ -144,13 +150,11 @@ def test_the_score_is_the_signed_density_ratio():
 
 def test_a_lone_negative_weight_cannot_run_away():
     far, weight = torch.tensor([[[-1e4], [1e4]]]), -torch.ones(2)
-    assert losses.cross_entropy(True)(far, torch.tensor([0, 1]), weight).min() > -4
-    assert (
-        losses.regression("mse", (torch.zeros(1), torch.ones(1)))(
-            far, torch.zeros(2, 1), weight
-        ).min()
-        >= -1
-    )
+    table = Table(values={"targets": np.array([[0.0], [1.0]])})
+    events = TrainingSet(table, np.arange(2), np.arange(0), 2, 0, signed=True)
+    given = Scorer(DNN(Layout(("x",)), 1), True), events, Train(loss="mse")
+    assert losses.CrossEntropy(*given)(far, torch.tensor([0, 1]), weight).min() > -4
+    assert losses.Distance(*given)(far, torch.zeros(2, 1), weight).min() >= -1
 
 
 @pytest.mark.parametrize(
@@ -182,7 +186,7 @@ def test_normalisation(source, total):
         "cross_section": 0.5,
         "sum_of_weights": source,
     }
-    export_features(
+    write_features(
         {"luminosity": 4, "samples": {"s": sample}, "inputs": ["x"], "select": ["x > 0"]}, "out"
     )
     assert ntuple("out/s/a.root").weight.tolist() == pytest.approx(

@@ -15,7 +15,7 @@ from events import REPOSITORY, cli, ntuple
 
 import hepnn
 from hepnn.events.plan import Plan
-from hepnn.export.features import export_features
+from hepnn.export.features import write_features
 from hepnn.readers.base import Source
 from hepnn.readers.formats import open_reader
 from hepnn.workflow.schema import Selection
@@ -41,7 +41,7 @@ def test_dimuon_mass(data, name, muons, entries, passing, mass):
         "select": ["count(muons) >= 2"],
         "inputs": ["m", "muons"],
     }
-    export_features(workflow, "out")
+    write_features(workflow, "out")
     result = ntuple(f"out/s/{name}.root")
     assert (len(result), ak.sum(result.selected)) == (entries, passing)
     assert ak.mean(result.m[result.selected]) == pytest.approx(mass, abs=2e-5)
@@ -106,7 +106,7 @@ def test_a_misspelt_rntuple_field_is_refused(data):
 def test_a_skim_is_normalised_by_its_runs_tree(data):
     files = [data / "formats/nanoaod_dy.root", data / "formats/nanoaod_dy_empty.root"]
     sample = {"files": files, "cross_section": 2.0}
-    export_features({"luminosity": 3, "samples": {"s": sample}, "inputs": ["MET_pt"]}, "out")
+    write_features({"luminosity": 3, "samples": {"s": sample}, "inputs": ["MET_pt"]}, "out")
     file = uproot.open(files[0])
     expected = (
         6000
@@ -147,7 +147,7 @@ def test_generator_weights(data, name, count, negative, total):
 
 def test_a_generator_file_brings_its_cross_section(data):
     sample = data / "generators/pythia6_ttbar.lhe"
-    export_features({"luminosity": 2, "samples": {"s": sample}, "inputs": ["scale"]}, "out")
+    write_features({"luminosity": 2, "samples": {"s": sample}, "inputs": ["scale"]}, "out")
     assert ak.sum(ntuple("out/s/pythia6_ttbar.root").weight) == pytest.approx(
         2000 * (5.220106 + 0.2602564)
     )

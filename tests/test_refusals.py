@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hepnn
+from hepnn.training.description import FORMAT
 from hepnn.workflow.loading import load_workflow
 from hepnn.workflow.yaml_text import MAX_NODES, parse_yaml
 
@@ -143,7 +144,7 @@ def test_finished_work_is_replaced_only_on_request():
     Path("runs/w/model/fold1.safetensors").write_bytes(b"\x80\x04pickle")
     refused(text, "can't load the model", command=predict)
     description = Path("runs/w/model/model.json")
-    description.write_text(description.read_text().replace('"format": 2', '"format": 99'))
+    description.write_text(description.read_text().replace(f'"format": {FORMAT}', '"format": 99'))
     refused(text, "Upgrade", command=predict)
 
 

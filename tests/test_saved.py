@@ -14,7 +14,7 @@ import uproot
 from events import cli, jets, ntuple, write
 
 import hepnn
-from hepnn.inference.saved_model import FORMAT
+from hepnn.training.description import FORMAT
 
 SAVED = Path(__file__).parent / "saved"
 RUNS = "runs-" + hepnn.__version__.rpartition(".")[0]

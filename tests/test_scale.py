@@ -25,9 +25,9 @@ from hepnn.datasets import cache
 from hepnn.evaluation import auc, roc_curve
 from hepnn.evaluation.tally import Tally
 from hepnn.events.plan import Plan
-from hepnn.export.features import export_features
+from hepnn.export.features import write_features
 from hepnn.inference.predict import predict
-from hepnn.models.batches import torch_threads
+from hepnn.models.torch_state import torch_threads
 from hepnn.training.trainer import Trainer
 
 pytestmark = pytest.mark.usefixtures("no_report")
@@ -110,14 +110,14 @@ def test_a_streamed_epoch_has_each_training_event_once_and_well_mixed(monkeypatc
     def two_epochs(trainer, *more, run=Trainer.run):
         batches, size = trainer.batches, trainer.batches.per_pool
         for epoch in range(2 * (not seen)):
-            decks = (
+            buffers = (
                 batches.between(n * size, (n + 1) * size)
-                for n in range(epoch * trainer.examples.pools, (epoch + 1) * trainer.examples.pools)
+                for n in range(epoch * trainer.events.pools, (epoch + 1) * trainer.events.pools)
             )
             seen.append(
                 [
-                    deck.inputs["features"][deck.order[places], 0]
-                    for deck, own in decks
+                    buffer.table.inputs["features"][buffer.order[places], 0]
+                    for buffer, own in buffers
                     for places in own
                 ]
             )
@@ -321,7 +321,7 @@ def test_dask_gives_what_one_process_does(cluster):
     np.testing.assert_allclose(*scores, atol=1e-5)
     assert len(hepnn.scan(workflow, "scan", scheduler=cluster).metrics["points"]) == 2
     paths = [
-        next(iter(export_features(workflow, name, scheduler=own)))
+        next(iter(write_features(workflow, name, scheduler=own)))
         for name, own in (("a", cluster), ("b", None))
     ]
     assert ntuple(paths[0]).tolist() == ntuple(paths[1]).tolist()

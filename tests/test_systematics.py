@@ -18,6 +18,7 @@ from hepnn.inference.friends import DIGESTS
 from hepnn.inference.predictor import Predictor
 from hepnn.readers.root import RootReader
 from hepnn.report.checks.variations import variation_checks
+from hepnn.tasks.catalogue import task_of
 from hepnn.workflow.loading import load_workflow
 from hepnn.workflow.nuisances import nuisances
 
@@ -400,7 +401,7 @@ def test_suspect_variations_are_flagged_and_sound_ones_are_not():
     write("other.root", blob(3000, seed=7))
     keys = {"select": "y > 0", "inputs": ["x", "y"], "variations": SOUND | SUSPECT, **QUICK}
     workflow = load_workflow({"samples": samples, **keys})
-    with read_dataset(workflow, preflight(workflow)) as dataset:
+    with read_dataset(preflight(task_of(workflow))) as dataset:
         of_yields = variation_checks(dataset)
     binning = ["templates={variable: x, bins: [-9, -0.5, 0, 0.5, 9]}"]
     for checks in (of_yields, templates(hepnn.train(workflow).path, overrides=binning).checks):

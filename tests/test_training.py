@@ -14,8 +14,8 @@ from scipy.stats import norm, spearmanr
 import hepnn
 from hepnn.models import DNN, Layout
 from hepnn.models.initialisation import initialise
-from hepnn.training import losses
 from hepnn.training.dense import DenseGradients
+from hepnn.training.extensions.decorrelation import distance_correlation
 from hepnn.training.extensions.pretraining import BoltzmannMachine, denoise
 from hepnn.training.gradients import Gradients
 from hepnn.training.revival import revive
@@ -68,16 +68,12 @@ def test_the_gradients_by_hand_are_autograds(monkeypatch, activation, task):
         workflow | {"train": train | ({} if task == "classify" else {"loss": task})}, monkeypatch
     )
     assert isinstance(trainer.gradients, DenseGradients)
-    deck, batches = trainer.batches.between(0, 1)
+    buffer, batches = trainer.batches.between(0, 1)
     with torch.no_grad():
-        ours = next(trainer.gradients.over(deck, batches))
-        reference = next(
-            Gradients(trainer.scorer.network, trainer.objective, 1).over(deck, batches)
-        )
+        ours = next(trainer.gradients.over(buffer, batches))
+        reference = next(Gradients(trainer.learner).over(buffer, batches))
     torch.testing.assert_close(ours, reference)
-    for matrix, layer in zip(
-        trainer.gradients.matrices, trainer.gradients.stack.layers, strict=True
-    ):
+    for matrix, layer in zip(trainer.gradients.matrices, trainer.gradients.mlp.layers, strict=True):
         torch.testing.assert_close(
             matrix.grad, torch.cat([layer.weight.grad, layer.bias.grad[:, None]], 1)
         )
@@ -89,17 +85,19 @@ def test_the_papers_recipe_is_torchs_adam(monkeypatch):
     trainer = trainer_of(
         squares(5000, model={"hidden": [9], "activation": "relu"}, train=train), monkeypatch
     )
-    network, (deck, batches) = trainer.scorer.network, trainer.batches.between(0, 25)
+    network, (buffer, batches) = trainer.learner.network, trainer.batches.between(0, 25)
     adam = torch.optim.Adam(network.parameters())
-    for rows in map(deck.order.take, batches):
+    for rows in map(buffer.order.take, batches):
         adam.zero_grad()
-        outputs = network({"features": torch.from_numpy(deck.inputs["features"][rows])})
-        torch.nn.functional.mse_loss(outputs, deck.targets["truth"][rows]).backward()
+        outputs = network({"features": torch.from_numpy(buffer.table.inputs["features"][rows])})
+        torch.nn.functional.mse_loss(
+            outputs, trainer.gradients.targets(buffer)["truth"][rows]
+        ).backward()
         adam.step()
     with torch.no_grad():
         trainer.advance(0, 25)
     torch.testing.assert_close(
-        trainer.live[0][:, :-1], trainer.gradients.stack.layers[0].weight, atol=1e-4, rtol=0
+        trainer.live[0][:, :-1], trainer.gradients.mlp.layers[0].weight, atol=1e-4, rtol=0
     )
 
 
@@ -111,8 +109,8 @@ def test_a_large_epoch_takes_each_event_once_in_a_new_order(monkeypatch):
             trainer.batches.between(a, b)
             for a, b in ((first, first + 7), (first + 7, first + steps))
         ]
-        orders.append(np.concatenate([deck.order[p] for deck, places in parts for p in places]))
-        assert np.array_equal(np.sort(orders[-1]), trainer.examples.resident.rows)
+        orders.append(np.concatenate([buffer.order[p] for buffer, places in parts for p in places]))
+        assert np.array_equal(np.sort(orders[-1]), trainer.events.rows)
     assert abs(np.corrcoef(*orders)[0, 1]) < 0.02
     assert abs(np.corrcoef(orders[0][1:], orders[0][:-1])[0, 1]) < 0.02
 
@@ -265,8 +263,8 @@ def test_a_bags_validation_loss_is_that_of_its_mean():
 
 
 def test_a_bootstrap_has_poisson_weights(monkeypatch):
-    pool = trainer_of(squares(model={"hidden": [4], "ensemble": 2}), monkeypatch).examples.resident
-    weights = pool.values["weight"][pool.rows]
+    events = trainer_of(squares(model={"hidden": [4], "ensemble": 2}), monkeypatch).events
+    weights = events.table.values["training_weight"][events.rows]
     assert [weights.mean(), weights.var(), (weights == 0).mean()] == pytest.approx(
         [1, 1, np.exp(-1)], abs=0.04
     )
@@ -415,13 +413,13 @@ def test_the_distance_correlation_of_gaussians():
             - (4 - rho**2) ** 0.5
             + 1
         )
-        found = losses.distance_correlation(x, rho * x + (1 - rho**2) ** 0.5 * z, torch.ones(3000))
+        found = distance_correlation(x, rho * x + (1 - rho**2) ** 0.5 * z, torch.ones(3000))
         assert found.item() == pytest.approx(top / (1 + np.pi / 3 - 3**0.5), abs=0.03)
     # Weights that keep only the independent half of a mixture
     mixed, kept = torch.cat([x[:1500], z[1500:]]), (torch.arange(3000) >= 1500).float()
-    assert abs(losses.distance_correlation(x, mixed, kept)) < 0.003
+    assert abs(distance_correlation(x, mixed, kept)) < 0.003
     small = [
-        losses.distance_correlation(a, b, torch.ones(100))
+        distance_correlation(a, b, torch.ones(100))
         for a, b in zip(x.view(30, -1), z.view(30, -1), strict=True)
     ]
     assert abs(np.mean(small)) < 0.008
@@ -446,7 +444,7 @@ def test_decorrelation_flattens_the_background_and_reports_its_cost():
 def test_the_trees_score_as_in_xgboost():
     xgboost = pytest.importorskip("xgboost")
     from hepnn.models import BDT
-    from hepnn.training.boosting import copy_trees
+    from hepnn.models.bdt import copy_trees
 
     random = np.random.default_rng(0)
     x = random.normal(size=(2000, 4)).round(1).astype(np.float32)
@@ -532,7 +530,7 @@ def test_a_parameterised_network_scores_each_hypothesis():
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
-        ({"train": {"pretrain": "rbm"}, "model": {}}, "plain stack"),
+        ({"train": {"pretrain": "rbm"}, "model": {}}, "multilayer perceptron"),
         ({"train": {"pretrain": {"samples": ["signal"]}}}, "isn't an unlabelled sample"),
         ({"train": {"teacher": "nowhere"}}, "isn't a finished run"),
         ({"model": {"type": "bdt"}}, "takes no 'steps'"),

@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hepnn
-from hepnn.export.features import export_features
+from hepnn.export.features import write_features
 
 pytestmark = pytest.mark.usefixtures("no_report")
 
@@ -79,7 +79,7 @@ def test_another_collection_tells_the_unit_of_a_soft_one():
     workflow = {"samples": {"s": path}, "particles": {"soft": "pis"}, "inputs": ["soft"]}
     for refused in (
         lambda: hepnn.read(path, particles={"soft": "pis"}),
-        lambda: export_features(workflow, "out"),
+        lambda: write_features(workflow, "out"),
     ):
         with pytest.raises(hepnn.HepnnError, match=r"seems to be in MeV: in D0.*units: GeV"):
             refused()
@@ -308,7 +308,7 @@ def test_the_memory_of_pairs_does_not_follow_the_file(monkeypatch, keys, count):
     def peak(events, output):
         path = write(f"{output}/t.root", tracks(events, count))
         tracemalloc.start()
-        export_features({"samples": {"s": path}, "keep": ["event"], **keys}, output)
+        write_features({"samples": {"s": path}, "keep": ["event"], **keys}, output)
         used = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return used

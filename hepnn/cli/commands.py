@@ -9,7 +9,7 @@ import signal
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -20,6 +20,7 @@ from hepnn.cli.options import (
     Output,
     Overrides,
     Overwrite,
+    Plugins,
     Preset,
     Resume,
     RunFolder,
@@ -29,6 +30,7 @@ from hepnn.cli.options import (
     changes,
 )
 from hepnn.core.errors import HepnnError, InputWarning
+from hepnn.core.progress import Progress, showing
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -66,6 +68,10 @@ def _printing_input_warnings() -> Iterator[None]:
         yield
 
 
+def _progress() -> AbstractContextManager[Progress]:
+    return showing(True, sys.stdout)
+
+
 def _print_version(wanted: bool) -> None:
     if wanted:
         print(f"hepnn {__version__}")
@@ -77,6 +83,7 @@ def root(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
+    plugins: Plugins = None,
 ) -> None:
     """Neural networks for particle physics: from ROOT files to a network, a report and ntuples."""
 
@@ -93,6 +100,10 @@ def train(
     overwrite: Overwrite = False,
     resume: Resume = False,
     scheduler: Scheduler = None,
+    tensorboard: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Also log the losses there, for TensorBoard.")
+    ] = None,
+    plugins: Plugins = None,
 ) -> None:
     """Train and evaluate; write the model, report and ntuples."""
     from hepnn.cli import display
@@ -103,18 +114,20 @@ def train(
     )  # a typo shouldn't wait for torch
     with _importing():
         from hepnn.runs.train import train
+        from hepnn.training.extensions.tensorboard import TensorBoard
 
-    with display.progress() as progress:
+    with _progress() as progress:
         run = train(
             settings,
             output,
+            callbacks=[TensorBoard(tensorboard)] if tensorboard else [],
             overwrite=overwrite,
             resume=resume,
             scheduler=scheduler,
             progress=progress,
         )
     if os.environ.get("RANK", "0") == "0" or "TORCHELASTIC_RUN_ID" not in os.environ:
-        display.run(run)
+        display.run(run.path, run.metrics)
 
 
 @app.command()
@@ -129,6 +142,7 @@ def scan(
     overwrite: Overwrite = False,
     resume: Resume = False,
     scheduler: Scheduler = None,
+    plugins: Plugins = None,
 ) -> None:
     """Train the grid under 'scan', and report which size suffices."""
     from hepnn.cli import display
@@ -138,7 +152,7 @@ def scan(
     with _importing():
         from hepnn.scans.scan import scan
 
-    with display.progress() as progress:
+    with _progress() as progress:
         done = scan(
             settings,
             output,
@@ -151,6 +165,21 @@ def scan(
 
 
 @app.command()
+def report(run: RunFolder, overrides: Overrides = None, plugins: Plugins = None) -> None:
+    """Draw a run's plots and report again, without training."""
+    from hepnn.cli import display
+
+    with _importing():
+        from hepnn.inference.reopening import limited_changes
+        from hepnn.runs.repeating import report_again
+        from hepnn.runs.run import Run
+
+    with _progress() as progress:
+        metrics = report_again(Run(run).path, limited_changes(overrides, "report"), {}, progress)
+    display.run(run, metrics)
+
+
+@app.command()
 def templates(
     run: RunFolder,
     output: Annotated[
@@ -158,6 +187,7 @@ def templates(
     ] = None,
     overrides: Overrides = None,
     overwrite: Overwrite = False,
+    plugins: Plugins = None,
 ) -> None:
     """Write fit histograms and a pyhf workspace."""
     from hepnn.cli import display
@@ -165,7 +195,7 @@ def templates(
     with _importing():
         from hepnn.fits.templates import templates
 
-    with display.progress() as progress:
+    with _progress() as progress:
         filled = templates(
             run, output, overrides=overrides or (), overwrite=overwrite, progress=progress
         )
@@ -173,14 +203,15 @@ def templates(
 
 
 @app.command()
-def export(run: RunFolder, output: Output, overwrite: Overwrite = False) -> None:
+def export(
+    run: RunFolder, output: Output, overwrite: Overwrite = False, plugins: Plugins = None
+) -> None:
     """Write each fold's network as ONNX, checked in ONNX Runtime."""
-    from hepnn.cli import display
 
     with _importing():
         from hepnn.export.networks import export
 
-    with display.progress() as progress:
+    with _progress() as progress:
         written = export(run, output, overwrite=overwrite, progress=progress)
     for path in written:
         print(f"Wrote {path}")
@@ -195,6 +226,7 @@ def predict(
     overwrite: Overwrite = False,
     resume: Resume = False,
     scheduler: Scheduler = None,
+    plugins: Plugins = None,
 ) -> None:
     """Score files, writing a friend ntuple for each."""
     from hepnn.cli import display
@@ -202,7 +234,7 @@ def predict(
     with _importing():
         from hepnn.inference.predict import predict
 
-    with display.progress() as progress, _printing_input_warnings():
+    with _progress() as progress, _printing_input_warnings():
         written = predict(
             run,
             files,
@@ -226,15 +258,16 @@ def features(
     preset: Preset = None,
     overwrite: Overwrite = False,
     scheduler: Scheduler = None,
+    plugins: Plugins = None,
 ) -> None:
     """Write inputs, targets and weights, without training."""
     from hepnn.cli import display
 
     with _importing():
-        from hepnn.export.features import export_features
+        from hepnn.export.features import write_features
 
-    with display.progress() as progress:
-        written = export_features(
+    with _progress() as progress:
+        written = write_features(
             workflow,
             output,
             overrides=changes(preset, overrides),
@@ -250,29 +283,32 @@ def inspect(
     file: str,
     tree: Tree = None,
     workflow: Annotated[bool, typer.Option("--workflow", help="Print a starter workflow.")] = False,
+    plugins: Plugins = None,
 ) -> None:
     """Show a file's trees, collections and branches."""
-    from hepnn.cli import display
 
     with _importing():
-        from hepnn.events.inspection import inspect, starter_workflow
+        from hepnn.events.inspection import inspect
 
-    if workflow:
-        print(starter_workflow(inspect(file, tree)))
-    else:
-        display.contents(inspect(file, tree))
+    contents = inspect(file, tree)
+    print(contents.workflow() if workflow else contents)
 
 
 @app.command()
-def check(workflow: WorkflowFile, overrides: Overrides = None, preset: Preset = None) -> None:
+def check(
+    workflow: WorkflowFile,
+    overrides: Overrides = None,
+    preset: Preset = None,
+    plugins: Plugins = None,
+) -> None:
     """Try a workflow on the first events of every file."""
     from hepnn.cli import display
 
     with _importing():
         from hepnn.runs.check import check
 
-    with display.progress() as progress:
-        cutflow = check(workflow, changes(preset, overrides), progress)
+    with _progress() as progress:
+        cutflow = check(workflow, overrides=changes(preset, overrides), progress=progress)
     display.cutflow(cutflow)
 
 
@@ -283,6 +319,7 @@ def generate(
     overrides: Overrides = None,
     preset: Preset = None,
     overwrite: Overwrite = False,
+    plugins: Plugins = None,
 ) -> None:
     """Write the generated samples as ROOT files."""
     from hepnn.cli import display
@@ -290,7 +327,7 @@ def generate(
     with _importing():
         from hepnn.export.generated import generate
 
-    with display.progress() as progress:
+    with _progress() as progress:
         written = generate(
             workflow,
             output,
@@ -306,6 +343,7 @@ def compare(
     runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Finished runs' folders.")],
     output: Output = Path("runs/comparison"),
     overwrite: Overwrite = False,
+    plugins: Plugins = None,
 ) -> None:
     """Overlay runs in one report."""
     from hepnn.cli import display
@@ -322,6 +360,7 @@ def example(
     name: Annotated[str | None, typer.Argument(help="Leave it out for a list.")] = None,
     folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to put it.")] = Path(),
     overwrite: Overwrite = False,
+    plugins: Plugins = None,
 ) -> None:
     """Copy an example workflow, with its sample files."""
     from hepnn.workflow.examples import example, examples
@@ -339,6 +378,7 @@ def example(
 @app.command()
 def schema(
     markdown: Annotated[bool, typer.Option("--markdown", help="Print the reference page.")] = False,
+    plugins: Plugins = None,
 ) -> None:
     """Print the workflow's JSON Schema, for editors."""
     from hepnn.workflow.reference import reference_page

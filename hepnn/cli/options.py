@@ -1,10 +1,23 @@
 """The arguments and options that several commands share."""
 
 import json
+import runpy
+import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from hepnn.core.errors import HepnnError
+
+
+def _run_plugins(files: list[Path] | None) -> None:
+    for file in files or ():
+        if not file.is_file():
+            raise HepnnError(f"there is no plugin file {file}")
+        sys.path.append(str(file.resolve().parent))  # for the modules beside it
+        runpy.run_path(str(file), run_name="hepnn_plugin")
+
 
 WorkflowFile = Annotated[Path, typer.Argument(metavar="WORKFLOW", help="The workflow's YAML file.")]
 Output = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write.")]
@@ -23,6 +36,15 @@ Resume = Annotated[
 ]
 Scheduler = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to work on.")
+]
+Plugins = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--plugin",
+        metavar="FILE",
+        callback=_run_plugins,
+        help="Run your Python file first, so that it can register models, functions or readers.",
+    ),
 ]
 RunFolder = Annotated[Path, typer.Argument(help="A finished run's folder.")]
 Tree = Annotated[str | None, typer.Option(metavar="NAME", help="The tree, if there are several.")]

@@ -24,3 +24,7 @@ def as_metrics(checks: Iterable[Check]) -> dict[str, Any]:
     ordered = sorted(checks, key=lambda check: check.result != "failed")
     failed = [check.text for check in ordered if check.result == "failed"]
     return {"warnings": failed, "checks": [asdict(check) for check in ordered]}
+
+
+SIGNIFICANT = 1e-3
+"""The p-value below which a check takes a difference for real."""

@@ -191,8 +191,8 @@ class Lists(Column):
 def gather(values: Array, index: Array) -> Array:
     """values[index], with an arbitrary value where the index is negative."""
     if len(values) == 0:
-        return np.zeros(len(index), values.dtype)
-    return values.take(index, mode="clip")
+        return np.zeros((len(index), *values.shape[1:]), values.dtype)
+    return values.take(index, axis=0, mode="clip")
 
 
 def chained(first: Array, second: Array) -> Array:

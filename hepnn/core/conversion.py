@@ -67,3 +67,8 @@ def leaf_paths(form: Any) -> list[tuple[str, ...]]:
         return [(name, *path) for name in form.fields for path in leaf_paths(form.content(name))]
     nested = form.is_list or form.is_option or form.is_indexed
     return leaf_paths(form.content) if nested else [()]
+
+
+def as_plain_array(column: Column) -> Any:
+    """NumPy for one number in each row, and awkward for lists."""
+    return column.data if isinstance(column, Numbers) else to_awkward(column)

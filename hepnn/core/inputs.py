@@ -1,66 +1,60 @@
 """The evaluated inputs of many rows, as the float32 arrays that batches are cut from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
-from hepnn.core.columns import Array, offsets_of, spans
+from hepnn.core.columns import Array, Lists, Numbers, offsets_of
+
+Inputs = dict[str, Array | Lists]
+"""By name: a matrix of numbers, images, or lists of particles. The lists aren't padded, so one
+long list costs no memory elsewhere."""
 
 
-@dataclass(frozen=True)
-class Ragged:
-    """Lists of [channels] vectors, unpadded, so that one long list costs no memory elsewhere."""
-
-    values: Array
-    offsets: Array
-
-    def __len__(self) -> int:
-        return len(self.offsets) - 1
-
-    @property
-    def counts(self) -> Array:
-        return np.diff(self.offsets)
-
-    def padded(self, rows: Array) -> Array:
-        """[rows, longest list, channels], with NaN past each list's end."""
-        starts = self.offsets[rows]
-        counts = self.offsets[rows + 1] - starts
-        slots = np.arange(counts.max(initial=1))
-        shape = (len(rows), len(slots), self.values.shape[1])
-        if not len(self.values):
-            return np.full(shape, np.nan, np.float32)
-        block = self.values.take(starts[:, None] + slots, axis=0, mode="clip")
-        block[slots >= counts[:, None]] = np.nan
-        return block
+def particle_lists(channels: Array, offsets: Array) -> Lists:
+    """The input for particles whose `channels` are [all rows' particles, channels]."""
+    return Lists(offsets, Numbers(channels))
 
 
-Inputs = dict[str, Array | Ragged]
+def channels_of(lists: Lists) -> Array:
+    assert isinstance(lists.content, Numbers)
+    return lists.content.data
+
+
+def _padded(lists: Lists, rows: Array) -> Array:
+    """[rows, longest list, channels], with NaN past each list's end."""
+    starts, values = lists.offsets[rows], channels_of(lists)
+    counts = lists.offsets[rows + 1] - starts
+    slots = np.arange(counts.max(initial=1))
+    if not len(values):
+        return np.full((len(rows), len(slots), values.shape[1]), np.nan, np.float32)
+    block = values.take(starts[:, None] + slots, axis=0, mode="clip")
+    block[slots >= counts[:, None]] = np.nan
+    return block
 
 
 def batch(inputs: Inputs, rows: Array) -> dict[str, Array]:
     """The dense arrays of some rows."""
     return {
-        name: values.padded(rows) if isinstance(values, Ragged) else values.take(rows, axis=0)
+        name: _padded(values, rows) if isinstance(values, Lists) else values.take(rows, axis=0)
         for name, values in inputs.items()
     }
 
 
-def take_rows(values: Array | Ragged, rows: Array) -> Array | Ragged:
-    if not isinstance(values, Ragged):
-        return values.take(rows, axis=0)
-    counts = values.counts[rows]
-    elements = spans(values.offsets[rows], counts)
-    return Ragged(values.values.take(elements, axis=0), offsets_of(counts))
+def take_rows(inputs: Inputs, rows: Array) -> Inputs:
+    return {
+        name: values.take(rows) if isinstance(values, Lists) else values.take(rows, axis=0)
+        for name, values in inputs.items()
+    }
 
 
 def join_inputs(parts: Sequence[Inputs]) -> Inputs:
     joined: Inputs = {}
     for name in parts[0]:
         pieces = [part[name] for part in parts]
-        if lists := [piece for piece in pieces if isinstance(piece, Ragged)]:
-            counts = np.concatenate([piece.counts for piece in lists])
-            joined[name] = Ragged(np.concatenate([p.values for p in lists]), offsets_of(counts))
+        if lists := [piece for piece in pieces if isinstance(piece, Lists)]:
+            offsets = offsets_of(np.concatenate([piece.counts for piece in lists]))
+            joined[name] = particle_lists(np.concatenate(list(map(channels_of, lists))), offsets)
         else:
             dense = [piece for piece in pieces if isinstance(piece, np.ndarray)]
             # With no row, an image has no size.

@@ -1,4 +1,4 @@
-"""Users' text as the name of a branch."""
+"""Names that several packages have to agree on."""
 
 import re
 from collections.abc import Mapping
@@ -13,3 +13,7 @@ def point_name(point: Mapping[str, float]) -> str:
     """{mass: 62.5} as mass_62p5."""
     spelled = "_".join(f"{name}_{value:.10g}" for name, value in point.items())
     return spelled.translate(str.maketrans(".-", "pm", "+"))
+
+
+COMMON_MODEL_KEYS = ("type", "init", "ensemble")
+"""The keys that every type of model takes."""

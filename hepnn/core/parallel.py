@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from hepnn.core.errors import HepnnError, import_extra
+from hepnn.core.registry import Registrations
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -21,6 +22,17 @@ Result = TypeVar("Result")
 def cores() -> int:
     """The cores granted to this process, which on a batch node are fewer than it has."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def reuse_freed_memory() -> None:
+    """glibc hands freed memory back, and faults it in again for the next chunk, until it has seen
+    one large block freed. This one is never touched, so it costs nothing."""
+    np.empty(31 << 20, np.uint8)
+
+
+def _call(_: Registrations, function: Callable[[Item], Result], item: Item) -> Result:
+    """The registrations come first, since unpickling the rest may need them."""
+    return function(item)
 
 
 class Workers:
@@ -38,9 +50,7 @@ class Workers:
 
     @contextmanager
     def executor(self) -> Iterator[Executor]:
-        # glibc hands freed memory back, and faults it in again for the next chunk, until it has
-        # seen one large block freed. This one is never touched, so it costs nothing.
-        np.empty(31 << 20, np.uint8)
+        reuse_freed_memory()
         pool = ThreadPoolExecutor(self.count)
         try:
             yield pool
@@ -52,7 +62,10 @@ class Workers:
     ) -> Iterator[tuple[int, Result]]:
         """For a few long tasks: each one's position and result, as it ends."""
         with self.executor() as pool:
-            futures = {pool.submit(function, item): position for position, item in enumerate(items)}
+            futures = {
+                pool.submit(_call, Registrations(), function, item): position
+                for position, item in enumerate(items)
+            }
             for future in as_completed(futures):
                 yield futures[future], future.result()
 
@@ -61,7 +74,7 @@ class Workers:
         pending: deque[Future[Result]] = deque()
         with self.executor() as pool:
             for item in items:
-                pending.append(pool.submit(function, item))
+                pending.append(pool.submit(_call, Registrations(), function, item))
                 if len(pending) > self.count * (1 + self.remote):
                     yield pending.popleft().result()
             while pending:
@@ -95,10 +108,8 @@ class Processes(Workers):
 
         names = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
         threads = dict.fromkeys(names, str(cores() // self.count))
-        # glibc would hand each large array back to the system, and fault the next one in again.
-        keep = {"MALLOC_MMAP_THRESHOLD_": str(1 << 25), "MALLOC_TRIM_THRESHOLD_": str(1 << 28)}
         pool = ProcessPoolExecutor(
-            self.count, initializer=_die_with, initargs=(os.getpid(),), env=threads | keep
+            self.count, initializer=_die_with, initargs=(os.getpid(),), env=threads
         )
         try:
             yield pool

@@ -14,9 +14,10 @@ from pydantic import BaseModel, ValidationError
 
 from hepnn.core.publishing import SCRATCH, cache_folder, remove_matching, staged
 from hepnn.datasets.shards import Shard
-from hepnn.events.plan import Plan
+from hepnn.expressions.functions import FUNCTIONS
 from hepnn.readers import base
 from hepnn.readers.base import Source
+from hepnn.readers.formats import READERS
 from hepnn.readers.weights import GeneratorRun
 
 LIMIT = 10e9  # bytes
@@ -57,8 +58,14 @@ def _code() -> str:
     return digest.hexdigest()
 
 
-def entry_folder(plan: Plan, source: Source, version: str) -> Path:
-    recipe = repr((_code(), base.CHUNK_ENTRIES, plan.recipe(), source.tree, source.columns))
+def entry_folder(recipe: str, source: Source, version: str | None) -> Path | None:
+    """None for rows that can't be recognised later: arrays in memory, and whatever a registered
+    function or reader makes, since it may have been edited or depend on a global variable."""
+    calls = any(re.search(rf"\b{re.escape(name)}\b", recipe) for name in FUNCTIONS.registered)
+    own_reader = any(f".{suffix}" in source.name.lower() for suffix in READERS.registered)
+    if version is None or calls or own_reader:
+        return None
+    recipe = repr((_code(), base.CHUNK_ENTRIES, recipe, source.tree, source.columns))
     name = hashlib.sha256(f"{recipe} {source.path} {version}".encode()).hexdigest()[:32]
     return cache_folder() / "features" / name
 

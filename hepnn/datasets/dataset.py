@@ -12,12 +12,13 @@ import numpy as np
 
 from hepnn.core.columns import Array, has_repeats
 from hepnn.core.errors import InputError
-from hepnn.core.inputs import Inputs
 from hepnn.core.layout import FEATURES, Layout
 from hepnn.datasets import cache
+from hepnn.datasets.labelling import Labelling
 from hepnn.datasets.preflight import Preflight, SamplePreflight
 from hepnn.datasets.shards import ROWS, Shard, ShardFile
-from hepnn.events.folds import DEFAULT_FOLDS, Folds, Identity, mix, uniform, validation_draw
+from hepnn.datasets.splitters import Splitter, as_fraction, splitter_of
+from hepnn.events.folds import Identity, mix, uniform, validation_draw
 from hepnn.events.rows import VARIANCE, YIELD, Rows, common_layout
 from hepnn.events.table import Table, join_tables
 from hepnn.readers.base import Source
@@ -52,14 +53,14 @@ class File:
     def rows(self, ordered: bool = False) -> Iterator[Rows]:
         for shard in self.shards:
             rows = ShardFile(self.folder, shard).rows(ordered)
-            for values in (rows.per_event, rows.per_row):
+            for values in (rows.per_event, rows.values):
                 values["weight"] = values["weight"] * self.factor
             yield rows
 
 
 @dataclass
 class Dataset:
-    workflow: Workflow
+    task: Labelling
     preflight: Preflight
     files: list[File]
     varied: list[File]
@@ -76,6 +77,10 @@ class Dataset:
 
     def forget_table(self) -> None:
         self.__dict__ = self.__getstate__()
+
+    @property
+    def workflow(self) -> Workflow:
+        return self.task.workflow
 
     @property
     def identity(self) -> Identity:
@@ -121,7 +126,7 @@ class Dataset:
     @cached_property
     def totals(self) -> Array:
         """[sample, label + 1, a shard's totals], normalised."""
-        totals = np.zeros((len(self.workflow.samples), max(len(self.workflow.labels), 1) + 1, 4))
+        totals = np.zeros((len(self.workflow.samples), max(len(self.task.labels), 1) + 1, 4))
         for file, shard in self.filled:
             for label, line in shard.totals.items():
                 totals[self.number(file), label + 1] += np.multiply(
@@ -130,7 +135,7 @@ class Dataset:
         return totals
 
     def counted(self, what: str, *uses: str) -> dict[str, int]:
-        """For each input, the rows of these samples in which it has `gaps`, or is `truncated`."""
+        """For each input, the rows of these samples in which it is `missing` or `truncated`."""
         counts: dict[str, int] = {}
         for file, shard in self.filled:
             if not uses or self.workflow.samples[file.sample.name].use in uses:
@@ -160,27 +165,21 @@ class Dataset:
     def trained_rows(self) -> int:
         return int(self.totals[self.with_use("train"), :, ROWS].sum())
 
-    @property
-    def folds(self) -> Folds:
-        """A hold-out's count becomes a fraction, which is right on average."""
-        if self.preflight.folds is not None:
-            return self.preflight.folds
-        split = self.workflow.split
-        if split.test is None and (split.folds or not self.has_test_sample):
-            return Folds(split.folds or DEFAULT_FOLDS)
-        return Folds(1, _fraction(split.test or 0, self.trained_rows))
-
-    @property
-    def has_test_sample(self) -> bool:
-        """An autoencoder's anomalies are none: its background still needs folds."""
-        return bool(self.with_use("test").any()) and self.workflow.goal != "reconstruct"
+    @cached_property
+    def splitter(self) -> Splitter:
+        return splitter_of(self.task, self.trained_rows, self.preflight.folds)
 
     @property
     def validation_share(self) -> float:
         """`split.validation` as a fraction of one network's rows."""
-        folds = self.folds
-        tested = 1 / folds.count if folds.count > 1 else folds.test
-        return _fraction(self.workflow.split.validation, self.trained_rows * (1 - tested))
+        available = self.trained_rows * (1 - self.splitter.held_out)
+        return as_fraction(self.workflow.split.validation, available)
+
+    @property
+    def seen(self) -> Array:
+        """For each sample, whether a network learns from it, with labels or without."""
+        others = np.isin(list(self.workflow.samples), self.preflight.seen)
+        return np.asarray(self.with_use("train") | others)
 
     @cached_property
     def table(self) -> Table:
@@ -189,7 +188,7 @@ class Dataset:
         for file in self.files:
             for rows in file.rows(ordered=self.complete):
                 if rows.events:
-                    table = self._table(file, rows.per_row, rows.packed.inputs)
+                    table = self._table(file, rows)
                     parts.append(table if self.complete else self._thinned(table))
         return join_tables(parts)
 
@@ -200,11 +199,18 @@ class Dataset:
         labels = self.event_labels(self.table.values)
         return labels if has_repeats(labels) else None
 
-    def event_labels(self, per_row: dict[str, Array]) -> Array:
-        return per_row["key" if self.copies else "event"]
+    def event_labels(self, values: dict[str, Array]) -> Array:
+        return values["key" if self.copies else "event"]
 
     def events_of(self, rows: Array) -> Array | None:
         return None if self.events is None else self.events[rows]
+
+    def balanced_sample(self, rows: Array, count: int) -> Array:
+        """At most `count` of these rows of the table, with an equal allowance for each class."""
+        shuffled, classes = np.random.default_rng(0).permutation(rows), len(self.task.labels) or 1
+        label = self.table.label[shuffled]
+        parts = [shuffled[label == k][: count // classes] for k in range(classes)]
+        return np.sort(np.concatenate(parts))
 
     def _thinned(self, table: Table) -> Table:
         """Each class of each sample gets an equal allowance, so that a rare one keeps its rows."""
@@ -242,13 +248,14 @@ class Dataset:
             stop = int(size * shift) + size if part + 1 == self.pools else stop
             for first, last in ((start, min(stop, size)), (max(start - size, 0), stop - size)):
                 if last > first:
-                    values, inputs = opened.part(first, last)
-                    values["weight"] = values["weight"] * file.factor
-                    tables.append(self._table(file, values, inputs))
+                    rows = opened.part(first, last)
+                    rows.values["weight"] = rows.weight * file.factor
+                    tables.append(self._table(file, rows))
         return join_tables(tables)
 
-    def _table(self, file: File, per_row: dict[str, Array], inputs: Inputs) -> Table:
-        values = {name: x for name, x in per_row.items() if name not in ("entry", "slot")}
+    def _table(self, file: File, rows: Table) -> Table:
+        inputs = rows.inputs
+        values = {name: x for name, x in rows.values.items() if name not in ("entry", "slot")}
         values["sample"] = np.full(len(values["key"]), self.number(file), np.int16)
         points = self.workflow.trained_points
         if points and not self.workflow.samples[file.sample.name].parameters:
@@ -257,7 +264,3 @@ class Dataset:
             matrix[:, -len(points[0]) :] = np.array([list(p.values()) for p in points])[drawn]
             inputs = inputs | {FEATURES: matrix}
         return Table(inputs, values)
-
-
-def _fraction(share: float, rows: float) -> float:
-    return share if share < 1 else min(share / max(rows, 1), 0.999)

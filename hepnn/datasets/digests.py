@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from hepnn.core.columns import Array
-from hepnn.core.inputs import Ragged
+from hepnn.core.columns import Array, Lists
+from hepnn.core.inputs import channels_of
 from hepnn.events.folds import mix
 from hepnn.events.rows import Rows
 
@@ -22,18 +22,17 @@ class InputDigest:
         """The file's next chunk."""
         if len(rows.entry):
             hashes = mix((rows.entry + self.entries).astype(np.uint64))
-            for _, values in sorted(rows.packed.inputs.items()):
+            for _, values in sorted(rows.inputs.items()):
                 hashes = mix(hashes + _row_hashes(values))
             self.value = (self.value + int(hashes.sum())) % 2**64
         self.entries += rows.events
 
 
-def _row_hashes(values: Array | Ragged) -> Array:
-    if isinstance(values, Ragged):
-        starts = np.repeat(values.offsets[:-1], np.diff(values.offsets))
-        positions = (np.arange(len(starts)) - starts).astype(np.uint64)
-        running = np.zeros(len(starts) + 1, np.uint64)
-        np.cumsum(mix(_row_hashes(values.values) + positions), out=running[1:])
+def _row_hashes(values: Array | Lists) -> Array:
+    if isinstance(values, Lists):
+        positions = values.positions.astype(np.uint64)
+        running = np.zeros(len(positions) + 1, np.uint64)
+        np.cumsum(mix(_row_hashes(channels_of(values)) + positions), out=running[1:])
         return np.diff(running[values.offsets])
     width = int(np.prod(values.shape[1:]))
     bits = np.ascontiguousarray(values, np.float32).view(np.uint32).reshape(len(values), width)

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from hepnn.core.columns import Column, Lists, Numbers
 from hepnn.core.errors import OutputError
-from hepnn.core.inputs import Ragged
 from hepnn.core.publishing import cache_folder
 from hepnn.events.rows import Rows
 from hepnn.readers.base import Reader
@@ -17,11 +16,10 @@ _COMPRESSION = 0.5  # about the best that a ROOT file does on momenta
 
 def shard_bytes(rows: Rows) -> int:
     """About what these rows take in the cache."""
-    arrays = [*rows.per_event.values(), *rows.per_row.values()]
-    for values in rows.packed.inputs.values():
-        arrays += [values.values, values.offsets] if isinstance(values, Ragged) else [values]
-    kept = sum(map(_column_bytes, rows.kept.values()))
-    return sum(array.nbytes for array in arrays) + kept + _ROW_BYTES * len(rows.entry)
+    arrays = [*rows.per_event.values(), *rows.values.values()]
+    inputs = (x if isinstance(x, Lists) else Numbers(x) for x in rows.inputs.values())
+    columns = sum(map(_column_bytes, [*inputs, *rows.kept.values()]))
+    return sum(array.nbytes for array in arrays) + columns + _ROW_BYTES * len(rows.entry)
 
 
 def _column_bytes(column: Column) -> int:

@@ -40,7 +40,7 @@ def _numbers(file: File, chunk: Chunk, most: int, any_name: bool) -> Iterator[tu
 def branches_shared_with(file: File, recurring: tuple[str, ...]) -> list[str]:
     """The branches that are equal where these inputs are, and otherwise vary."""
     rows = file.sample.plan.rows(chunk := _first(file, ENTRIES))
-    inputs = quantities(rows.packed.layout, rows.packed.inputs, 3)
+    inputs = quantities(rows.layout, rows.inputs, 3)
     values = np.stack([inputs[name] for name in recurring])
     order = np.lexsort(values)
     again = np.flatnonzero((values[:, order[1:]] == values[:, order[:-1]]).all(0))
@@ -68,7 +68,7 @@ def unused_id(file: File) -> str | None:
     rows = file.sample.plan.rows(chunk := _first(file, ENTRIES))
     if not len(rows.entry):
         return None
-    inputs = list(quantities(rows.packed.layout, rows.packed.inputs, 3).values())[:MOST_COLUMNS]
+    inputs = list(quantities(rows.layout, rows.inputs, 3).values())[:MOST_COLUMNS]
     keys = rows.per_event["key"][rows.entry]
     for name, column in _numbers(file, chunk, 20, any_name=False):
         if name in names and _groups_alike(column.data[rows.entry], keys, inputs):

@@ -22,25 +22,23 @@ from hepnn.events.grouping import row_marks
 from hepnn.events.packing import quantities
 from hepnn.expressions.parsing import quoted
 from hepnn.readers.formats import open_reader
-from hepnn.workflow.schema import Workflow
 
 KEY = ("split", "event_id")
 
 
 @contextmanager
 def read_for_training(
-    workflow: Workflow,
     preflight: Preflight,
     progress: Progress = SILENT,
     workers: Workers = THREADS,
 ) -> Iterator[Dataset]:
     """Only the events show whether the default id is any good, so they may be read again."""
     while True:
-        with read_dataset(workflow, preflight, progress, workers) as dataset:
+        with read_dataset(preflight, progress, workers) as dataset:
             require_one_unit(dataset)
             if (better := _better_identity(dataset)) is None:
                 _require_whole_events(dataset)
-                if not workflow.split.event_id and not dataset.identity.names_events:
+                if not dataset.workflow.split.event_id and not dataset.identity.names_events:
                     _require_no_unused_id(dataset)
                 yield dataset
                 return
@@ -130,7 +128,9 @@ def _require_whole_events(dataset: Dataset) -> None:
     """Refuses, or leaves the doubtful case to the report."""
     workflow, table = dataset.workflow, dataset.table
     if (found := _recurrence(dataset, table.key)) is None:
-        if dataset.has_test_sample:  # whatever its ids, a test sample is apart from the training
+        if (
+            dataset.task.has_test_samples
+        ):  # whatever its ids, a test sample is apart from the training
             _require_unseen(dataset, _recurrence(dataset, dataset.used_for("test")))
         return
     # One input alone may follow the luminosity block. And events that were mixed from others'

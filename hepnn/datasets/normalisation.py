@@ -20,6 +20,7 @@ from hepnn.datasets.generator_weights import (
     same_scale,
     stored_weight,
 )
+from hepnn.datasets.labelling import Labelling
 from hepnn.readers.base import Reader, Source
 from hepnn.readers.formats import open_reader
 from hepnn.readers.weights import Estimate
@@ -224,24 +225,26 @@ def varied_normalisation(
     return replace(own, cross_section=nominal.cross_section, sum_of_weights=sum(sums.values()))
 
 
-def enters_yields(workflow: Workflow, name: str) -> bool:
+def enters_yields(task: Labelling, name: str) -> bool:
     """A sample that is only scored does so as a background, or as the signal of the templates."""
-    use, label = workflow.samples[name].use, workflow.label(name)
+    workflow = task.workflow
+    use, label = workflow.samples[name].use, task.label(name)
     if use != "predict":
         return use != "data"
     fitted = workflow.templates is not None and name in workflow.templates.signal
-    return label in workflow.labels and (fitted or label not in workflow.signals)
+    return label in task.labels and (fitted or label not in task.signals)
 
 
-def mix_classes(workflow: Workflow, samples: Mapping[str, Normalisation]) -> None:
+def mix_classes(task: Labelling, samples: Mapping[str, Normalisation]) -> None:
     """Have the generators' samples in a class mix by cross section; refuse arbitrary mixtures."""
+    workflow = task.workflow
     classes: dict[tuple[str, str], dict[str, Normalisation]] = {}
     for name, normalisation in samples.items():
-        if enters_yields(workflow, name):
-            use, label = workflow.samples[name].use, _class(workflow, name)
+        if enters_yields(task, name):
+            use, label = workflow.samples[name].use, _class(task, name)
             if use == "predict":  # it adds to the samples that stand for its class
                 tested = (n for n in samples if workflow.samples[n].use == "test")
-                use = "test" if any(_class(workflow, n) == label for n in tested) else "train"
+                use = "test" if any(_class(task, n) == label for n in tested) else "train"
             classes.setdefault((use, label), {})[name] = normalisation
     for members in (members for members in classes.values() if len(members) > 1):
         raw = [name for name, member in members.items() if member.generator_weight]
@@ -263,8 +266,8 @@ def mix_classes(workflow: Workflow, samples: Mapping[str, Normalisation]) -> Non
             _refuse_unequal_scales(raw[0], members)
 
 
-def _class(workflow: Workflow, sample: str) -> str:
-    return "" if workflow.classes or workflow.targets else workflow.label(sample)
+def _class(task: Labelling, sample: str) -> str:
+    return "" if task.workflow.classes or task.workflow.targets else task.label(sample)
 
 
 def _refuse_unequal_scales(first: str, members: Mapping[str, Normalisation]) -> None:

@@ -1,6 +1,6 @@
 """Opens every file and tries the workflow on its first events, before any long work starts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -9,11 +9,13 @@ import numpy as np
 
 from hepnn.core.chunk import Chunk
 from hepnn.core.columns import Array
-from hepnn.core.errors import HepnnError, InputError, WorkflowError, at, suggestion
+from hepnn.core.errors import HepnnError, InputError, KeyPath, WorkflowError, at, suggestion
+from hepnn.core.layout import Layout
 from hepnn.core.pieces import in_pieces
 from hepnn.core.progress import SILENT, Progress
 from hepnn.datasets import cache
 from hepnn.datasets.disk_space import require_cache_space, shard_bytes
+from hepnn.datasets.labelling import Labelling
 from hepnn.datasets.normalisation import Normalisation, NormalisationPlanner, mix_classes
 from hepnn.datasets.ranges import momentum_sizes, require_one_stored_unit
 from hepnn.events.branches import adapted, stored_name
@@ -47,6 +49,12 @@ class SamplePreflight:
     variation: str | None = None
     sizes: Sequence[float] = ()
     """About how many bytes each source's rows take in the cache."""
+    computed: Mapping[str, Callable[[Chunk, Rows], Array]] = field(default_factory=dict)
+    """Values that an extension adds to a chunk's rows. A function's repr changes with them."""
+
+    def recipe(self) -> str:
+        """Text that is equal wherever the rows of a file are."""
+        return f"{self.plan.recipe()} {self.computed!r}"
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"first": []}
@@ -54,17 +62,24 @@ class SamplePreflight:
 
 @dataclass
 class Preflight:
+    task: Labelling
     samples: list[SamplePreflight]
     identity: Identity
     varied: list[SamplePreflight]
     """One for each variation of each sample."""
     folds: Folds | None = None
     """Another run's, which this one has to share."""
+    layout: Layout | None = None
+    """That of existing networks, whose lists have their sizes already."""
+    seen: list[str] = field(default_factory=list)
+    """The samples that networks learn from although they don't have `use: train`."""
+    inherited_files: list[str] = field(default_factory=list)
+    """What the runs that this one builds on were trained on."""
 
-    def paths(self, workflow: Workflow) -> list[str]:
+    def paths(self) -> list[str]:
         """The files that no output may replace."""
         paths = [source.path for source in self.sources if source.is_file]
-        return [*paths, workflow.file] if workflow.file else paths
+        return [*paths, *filter(None, [self.task.workflow.file])]
 
     @property
     def sources(self) -> Iterator[Source]:
@@ -85,9 +100,14 @@ class _Findings:
 
 
 def preflight(
-    workflow: Workflow, progress: Progress = SILENT, identity: Identity | None = None
+    task: Labelling,
+    progress: Progress = SILENT,
+    identity: Identity | None = None,
+    columns: Mapping[KeyPath, Sequence[str]] | None = None,
 ) -> Preflight:
-    """`identity` is that of another workflow, whose folds this one is to share."""
+    """`identity` is that of another workflow, whose folds this one is to share. `columns` are
+    further expressions to evaluate for the labelled rows."""
+    workflow = task.workflow
     if not workflow.inputs:
         raise WorkflowError("'inputs' is required: list what the network sees")
     sources = {}
@@ -98,16 +118,17 @@ def preflight(
     found, samples = _Findings(), []
     for name in workflow.samples:
         with at("samples", name):
-            samples.append(_check_sample(workflow, name, sources[name], found, progress))
+            config = _sample_config(task, name, columns or {})
+            samples.append(_check_sample(workflow, config, sources[name], found, progress))
     for error in filter(None, found.failures.values()):
         raise error
     for files in found.momenta.values():
         require_one_stored_unit(files)
-    mix_classes(workflow, {sample.name: sample.normalisation for sample in samples})
+    mix_classes(task, {sample.name: sample.normalisation for sample in samples})
     for each in samples:
         with at("samples", each.name):
             each.normalisation.refuse_excess(sum(rows.generator_sum for rows in each.first))
-    if layouts := [rows.packed.layout for s in samples for rows in s.first if rows.events]:
+    if layouts := [rows.layout for s in samples for rows in s.first if rows.events]:
         common_layout(layouts)
     identity = identity or _identity(workflow.split.event_id, found.ids, found.branches)
     for each in samples:
@@ -125,7 +146,7 @@ def preflight(
     for each in (*samples, *variations):
         needed[each.name] = needed.get(each.name, 0) + _uncached_bytes(each)
     require_cache_space(needed)
-    return Preflight(samples, identity, variations)
+    return Preflight(task, samples, identity, variations)
 
 
 def _uncached_bytes(sample: SamplePreflight) -> float:
@@ -134,8 +155,8 @@ def _uncached_bytes(sample: SamplePreflight) -> float:
         for source, (_, version), size in zip(
             sample.sources, sample.versions, sample.sizes, strict=True
         )
-        if version is None
-        or not cache.find_manifest(cache.entry_folder(sample.plan, source, version))
+        if not (folder := cache.entry_folder(sample.recipe(), source, version))
+        or not cache.find_manifest(folder)
     )
 
 
@@ -145,12 +166,12 @@ def _size(rows: Rows, entries: int | None) -> float:
 
 def _varied_sample(name: str, variation: Variation, nominal: SamplePreflight) -> SamplePreflight:
     plan, sources = nominal.plan, nominal.sources
-    truth = replace(plan.config, spectators=(), balanced=(), decorrelated=())
+    config = replace(plan.config, columns={})
     if variation.scale_factors is not None:
-        truth = replace(truth, scale_factors=variation.scale_factors)
+        config = replace(config, scale_factors=variation.scale_factors)
     selection = plan.selection.model_copy(update={"keep": []}) if variation.aligned else None
     plan = replace(
-        plan, selection=selection or plan.selection, config=truth, replaced=variation.replace
+        plan, selection=selection or plan.selection, config=config, replaced=variation.replace
     )
     if not variation.aligned:
         if not (plan.identity and plan.identity.ids):
@@ -212,17 +233,17 @@ def _identity(
 
 def _check_sample(
     workflow: Workflow,
-    name: str,
+    config: SampleConfig,
     sources: list[Source],
     found: _Findings,
     progress: Progress,
 ) -> SamplePreflight:
-    sample = workflow.samples[name]
+    name, sample = config.sample, workflow.samples[config.sample]
     planner = NormalisationPlanner(workflow, sample)
     explicit = Identity(ids=tuple(workflow.split.event_id)) if workflow.split.event_id else None
     plan = Plan(
         workflow.selection,
-        _truth(workflow, name),
+        config,
         sample.rename,
         sample.defaults,
         explicit,
@@ -281,9 +302,8 @@ def _weights(workflow: Workflow, weight: str | None, chunk: Chunk) -> Array:
 
 def _outline(rows: Rows) -> Rows:
     """Without the events, which for thousands of files would fill the memory."""
-    packed, entry = replace(rows.packed, inputs={}), rows.entry[:0].copy()
-    outline = Rows(rows.events, entry, rows.cutflow, packed=packed, target_names=rows.target_names)
-    return replace(outline, generator_sum=rows.generator_sum)
+    entry = rows.entry[:0].copy()
+    return replace(rows, inputs={}, values={}, entry=entry, per_event={}, kept={}, columns={})
 
 
 def _check_renames(sample: str, rename: dict[str, str], names: set[str]) -> None:
@@ -305,22 +325,26 @@ def _try_names(workflow: Workflow, found: _Findings, chunk: Chunk) -> None:
                 found.failures.setdefault(name, error)
 
 
-def _truth(workflow: Workflow, name: str) -> SampleConfig:
-    sample, label = workflow.samples[name], workflow.label(name)
-    truth = SampleConfig(name, tuple(sample.select), None, sample.scale_factors)
+def _sample_config(
+    task: Labelling, name: str, columns: Mapping[KeyPath, Sequence[str]]
+) -> SampleConfig:
+    workflow, label = task.workflow, task.label(name)
+    sample = workflow.samples[name]
+    config = SampleConfig(name, tuple(sample.select), None, sample.scale_factors)
     if sample.use in ("predict", "data"):
-        return truth
-    truth = replace(
-        truth,
-        spectators=tuple(workflow.watched),
-        balanced=tuple(workflow.train.reweight),
-        decorrelated=tuple(workflow.train.decorrelate),
-    )
+        return config
+    # Spectators come last, so that a mistake in one that repeats a column is blamed on that key.
+    wanted: dict[KeyPath, Sequence[str]] = {
+        ("train", "reweight"): list(workflow.train.reweight),
+        **columns,
+        ("spectators",): workflow.all_spectators,
+    }
+    config = replace(config, columns={key: texts for key, texts in wanted.items() if texts})
     if workflow.classes:
-        return replace(truth, classes={key: workflow.classes[key] for key in workflow.labels})
-    if not workflow.labels:
-        return replace(truth, targets=workflow.targets, label=0)
-    if label not in workflow.labels:
+        return replace(config, classes={key: workflow.classes[key] for key in task.labels})
+    if not task.labels:
+        return replace(config, targets=workflow.targets, label=0)
+    if label not in task.labels:
         message = f"'{label}' isn't a class of the training samples; set 'label'"
-        raise WorkflowError(f"{message}. {suggestion(label, workflow.labels)}")
-    return replace(truth, label=workflow.labels.index(label))
+        raise WorkflowError(f"{message}. {suggestion(label, task.labels)}")
+    return replace(config, targets=workflow.targets, label=task.labels.index(label))

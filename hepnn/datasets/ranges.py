@@ -51,7 +51,7 @@ def _sizes(values: Array, levels: tuple[float, ...]) -> Array | None:
 def _some(layout: Layout, inputs: Inputs) -> dict[str, Array]:
     if (count := len(next(iter(inputs.values())))) > SOME_ROWS:
         rows = np.arange(SOME_ROWS) * count // SOME_ROWS
-        inputs = {name: take_rows(values, rows) for name, values in inputs.items()}
+        inputs = take_rows(inputs, rows)
     return quantities(layout, inputs, ALL_CHANNELS)
 
 

@@ -1,6 +1,6 @@
 """Runs the plans over all files, into the cache, and normalises the samples."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import lru_cache
@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from hepnn.core.chunk import Chunk
 from hepnn.core.columns import Array
 from hepnn.core.errors import InputError, at
 from hepnn.core.parallel import THREADS, Workers
@@ -17,30 +18,33 @@ from hepnn.core.publishing import cache_folder, scratch_folder
 from hepnn.datasets import cache
 from hepnn.datasets.cross_sections import combine_runs
 from hepnn.datasets.dataset import Dataset, File
+from hepnn.datasets.labelling import Labelling
 from hepnn.datasets.normalisation import enters_yields, varied_normalisation
 from hepnn.datasets.preflight import Preflight
 from hepnn.datasets.shards import Shard, write_shard
+from hepnn.events.branches import adapted
 from hepnn.events.plan import Plan
-from hepnn.events.rows import common_layout
+from hepnn.events.rows import Rows, common_layout
 from hepnn.readers.formats import open_reader
 from hepnn.readers.shipping import Shipment, received, shipments
 from hepnn.readers.weights import GeneratorRun
 from hepnn.workflow.generators import LHE_FILE, Pythia
 from hepnn.workflow.schema import Workflow
 
-Task = tuple[int, Plan, Shipment, Path]
+Work = tuple[int, Plan, Mapping[str, Callable[[Chunk, Rows], Array]], Shipment, Path]
+"""A file's number, its plan and computed values, a chunk, and where its shard goes."""
 Runs = dict[Path, GeneratorRun | None]
 """What the generator says of each file, by its folder in the cache."""
 
 
 @contextmanager
 def read_dataset(
-    workflow: Workflow,
     preflight: Preflight,
     progress: Progress = SILENT,
     workers: Workers = THREADS,
 ) -> Iterator[Dataset]:
     """What can't be recognised later, such as arrays in memory, is kept only for the block."""
+    task, workflow = preflight.task, preflight.task.workflow
     with ExitStack() as stack:
         scratch = lru_cache(
             lambda: stack.enter_context(scratch_folder(cache_folder() / "features"))
@@ -55,21 +59,19 @@ def read_dataset(
         def fill(wanted: Callable[[File], bool], stage: str) -> Runs:
             for number, file in enumerate(files):
                 if wanted(file):
-                    plan, version = file.sample.plan, file.version
-                    file.folder = (
-                        cache.entry_folder(plan, file.source, version)
-                        if version is not None
-                        else scratch() / str(number)
-                    )
+                    kept = cache.entry_folder(file.sample.recipe(), file.source, file.version)
+                    file.folder = kept or scratch() / str(number)
             return _fill(list(filter(wanted, files)), stage, progress, workers)
 
         def trains(file: File) -> bool:
             return workflow.samples[file.sample.name].use == "train" and not file.sample.variation
 
+        for file in files if preflight.layout else ():
+            file.sample.plan = replace(file.sample.plan, trained=preflight.layout)
         # The training samples come first, since they alone say how long a network's lists are.
         runs = fill(trains, "Reading events")
         layouts = [s.layout for file in filter(trains, files) for s in file.shards if s.events]
-        if layouts and layouts[0].groups and not workflow.format1:
+        if layouts and layouts[0].groups and not (workflow.format1 or preflight.layout):
             layout = common_layout(layouts)
             for file in filterfalse(trains, files):
                 file.sample.plan = replace(file.sample.plan, trained=layout)
@@ -79,13 +81,16 @@ def read_dataset(
             with at("samples", sample.name):
                 own = [file for file in files if file.sample.name == sample.name]
                 _normalise(workflow, own, runs)
-        _refuse_shared_events(workflow, nominal)
-        yield Dataset(workflow, preflight, nominal, files[len(nominal) :])
+        _refuse_shared_events(task, nominal)
+        yield Dataset(task, preflight, nominal, files[len(nominal) :])
 
 
-def _evaluate(task: Task) -> tuple[int, Shard]:
-    number, plan, shipment, path = task
-    return number, write_shard(plan.rows(received(shipment)), path)
+def _evaluate(work: Work) -> tuple[int, Shard]:
+    number, plan, computed, shipment, path = work
+    rows = plan.rows(chunk := received(shipment))
+    for name, compute in computed.items() if rows.events else ():
+        rows.values[name] = compute(adapted(chunk, plan.rename, plan.defaults), rows)
+    return number, write_shard(rows, path)
 
 
 def _fill(files: list[File], stage: str, progress: Progress, workers: Workers) -> Runs:
@@ -101,11 +106,12 @@ def _fill(files: list[File], stage: str, progress: Progress, workers: Workers) -
     progress.start(stage, None if None in totals else sum(filter(None, totals)))
     expected: dict[int, int] = {}
 
-    def tasks() -> Iterator[Task]:
+    def tasks() -> Iterator[Work]:
         for number, file in enumerate(missing):
             reader, count = open_reader(file.source), 0
             for count, shipment in enumerate(shipments(reader, workers), 1):
-                yield number, file.sample.plan, shipment, file.folder / f"{count}.safetensors"
+                path = file.folder / f"{count}.safetensors"
+                yield number, file.sample.plan, file.sample.computed, shipment, path
             runs[file.folder] = reader.generator_run()
             if reader.version() != file.version:
                 raise InputError("the file changed while it was read", file=str(file.source))
@@ -169,9 +175,9 @@ def _set_factors(workflow: Workflow, files: list[File], runs: Runs) -> float:
     return factor
 
 
-def _refuse_shared_events(workflow: Workflow, files: list[File]) -> None:
+def _refuse_shared_events(task: Labelling, files: list[File]) -> None:
     """One file may feed several labelled samples only through cuts that don't overlap."""
-    labelled = [file for file in files if enters_yields(workflow, file.sample.name) and file.events]
+    labelled = [file for file in files if enters_yields(task, file.sample.name) and file.events]
     alike: dict[object, list[File]] = {}
     for file in labelled:
         alike.setdefault(file.identity, []).append(file)

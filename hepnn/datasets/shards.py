@@ -13,16 +13,17 @@ from safetensors.numpy import save_file
 
 from hepnn.core.columns import Array, Column, Lists, Numbers, by_event, has_repeats
 from hepnn.core.errors import InputError, OutputError
-from hepnn.core.inputs import Inputs, Ragged, take_rows
+from hepnn.core.inputs import Inputs, channels_of, particle_lists, take_rows
 from hepnn.core.layout import Layout
 from hepnn.core.publishing import staged
 from hepnn.datasets.ranges import typical_sizes
-from hepnn.events.packing import Packed, gaps
+from hepnn.events.packing import count_missing
 from hepnn.events.rows import Rows
+from hepnn.events.table import Table
 
 ROWS, NEGATIVE, WEIGHT, SQUARES = range(4)
 """The columns of a shard's `totals`. `SQUARES` is Σw² over events, not rows."""
-_TRUTH = ("entry", "slot", "label", "weight", "targets", "balanced", "decorrelated")
+_TRUTH = ("entry", "slot", "label", "weight", "targets", "reweight", "decorrelate")
 
 
 class Shard(BaseModel, ser_json_inf_nan="constants"):
@@ -40,7 +41,8 @@ class Shard(BaseModel, ser_json_inf_nan="constants"):
     totals: dict[int, list[float]]
     """For each label."""
     layout: Layout
-    gaps: dict[str, int]
+    missing: dict[str, int]
+    """For each input, the rows in which it has missing values."""
     truncated: dict[str, int]
     typical: dict[str, float]
     """The size of each continuous input."""
@@ -58,12 +60,12 @@ def _order(rows: int) -> Array:
 def write_shard(rows: Rows, path: Path) -> Shard:
     order = _order(len(rows.entry))
     entry = rows.entry[order]
-    arrays = {f"row/{name}": values.take(order, axis=0) for name, values in rows.per_row.items()}
+    arrays = {f"row/{name}": values.take(order, axis=0) for name, values in rows.values.items()}
     arrays["row/entry"] = entry.astype(np.int32)
     arrays |= {f"row/{name}": rows.per_event[name][entry] for name in ("weight", "key")}
-    for name, values in rows.packed.inputs.items():
-        if isinstance(taken := take_rows(values, order), Ragged):
-            arrays |= {f"list/{name}": taken.values, f"offsets/{name}": taken.offsets}
+    for name, taken in take_rows(rows.inputs, order).items():
+        if isinstance(taken, Lists):
+            arrays |= {f"list/{name}": channels_of(taken), f"offsets/{name}": taken.offsets}
         else:
             arrays[f"dense/{name}"] = taken
     row_bytes = sum(array.nbytes for array in arrays.values())
@@ -75,7 +77,7 @@ def write_shard(rows: Rows, path: Path) -> Shard:
     arrays |= {f"event/{name}": values for name, values in rows.per_event.items()}
     for position, column in enumerate(rows.kept.values()):
         arrays |= _buffers(column, f"kept/{position}")
-    names = {"kept": list(rows.kept), "inputs": list(rows.packed.inputs)}
+    names = {"kept": list(rows.kept), "inputs": list(rows.inputs)}
     with staged(path) as partial:
         try:
             contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
@@ -98,10 +100,10 @@ def write_shard(rows: Rows, path: Path) -> Shard:
         cutflow=rows.cutflow.tolist(),
         generator_sum=rows.generator_sum,
         totals={int(k): [float(line[k + 1]) for line in sums] for k in present},
-        layout=rows.packed.layout,
-        gaps=gaps(rows.packed) if rows.packed.inputs else {},
-        truncated=rows.packed.truncated,
-        typical=typical_sizes(rows.packed.layout, rows.packed.inputs) if len(entry) else {},
+        layout=rows.layout,
+        missing=count_missing(rows.layout, rows.inputs) if rows.inputs else {},
+        truncated=rows.truncated,
+        typical=typical_sizes(rows.layout, rows.inputs) if len(entry) else {},
         target_names=rows.target_names,
     )
 
@@ -139,7 +141,7 @@ class ShardFile:
         self.keys: list[str] = self.file.keys()
         self.names = json.loads(self.file.metadata()["names"])
 
-    def part(self, start: int, stop: int) -> tuple[dict[str, Array], Inputs]:
+    def part(self, start: int, stop: int) -> Table:
         """Some of the shuffled rows: their own values, `weight` and `key` too, and their inputs."""
         inputs: Inputs = {}
         for name in self.names["inputs"]:
@@ -148,8 +150,8 @@ class ShardFile:
             else:
                 offsets = self._slice(f"offsets/{name}", start, stop + 1)
                 values = self._slice(f"list/{name}", int(offsets[0]), int(offsets[-1]))
-                inputs[name] = Ragged(values, offsets - offsets[0])
-        return self._group("row/", lambda key: self._slice(key, start, stop)), inputs
+                inputs[name] = particle_lists(values, offsets - offsets[0])
+        return Table(inputs, self._group("row/", lambda key: self._slice(key, start, stop)))
 
     def _slice(self, key: str, start: int, stop: int) -> Array:
         sliced = self.file.get_slice(key)
@@ -164,22 +166,22 @@ class ShardFile:
     def rows(self, ordered: bool = False) -> Rows:
         """All of it. Unless `ordered`, the rows stay shuffled, and `entry` says where each is."""
         shard = self.shard
-        per_row, inputs = self.part(0, shard.rows)
+        table = self.part(0, shard.rows)
         if ordered:
             back = np.empty(shard.rows, np.int64)
             back[_order(shard.rows)] = np.arange(shard.rows)
-            per_row = {name: values.take(back, axis=0) for name, values in per_row.items()}
-            inputs = {name: take_rows(values, back) for name, values in inputs.items()}
+            table = table.take(back)
         arrays = self._group("kept/", self.file.get_tensor)
         return Rows(
-            shard.events,
-            per_row.pop("entry").astype(np.int64),
-            np.array(shard.cutflow),
-            self._group("event/", self.file.get_tensor),
-            per_row,
-            {name: _column(arrays, str(k)) for k, name in enumerate(self.names["kept"])},
-            {},
-            Packed(shard.layout, inputs, shard.truncated),
-            shard.target_names,
-            shard.generator_sum,
+            table.inputs,
+            table.values,
+            events=shard.events,
+            entry=table.values.pop("entry").astype(np.int64),
+            cutflow=np.array(shard.cutflow),
+            per_event=self._group("event/", self.file.get_tensor),
+            kept={name: _column(arrays, str(k)) for k, name in enumerate(self.names["kept"])},
+            layout=shard.layout,
+            truncated=shard.truncated,
+            target_names=shard.target_names,
+            generator_sum=shard.generator_sum,
         )

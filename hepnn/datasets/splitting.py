@@ -1,6 +1,6 @@
 """Divides a dataset into each network's training and validation rows, and the test rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,8 +8,8 @@ from hepnn.core.columns import Array
 from hepnn.core.errors import TrainingError, WorkflowError, at
 from hepnn.datasets.dataset import Dataset
 from hepnn.datasets.shards import WEIGHT
+from hepnn.datasets.splitters import Splitter
 from hepnn.events.folds import Folds, uniform, validation_draw
-from hepnn.workflow.schema import Workflow
 
 NEGLIGIBLE = 0.01  # of a class's yield
 
@@ -18,37 +18,35 @@ NEGLIGIBLE = 0.01  # of a class's yield
 class Splits:
     """The rows are those of the dataset's table."""
 
-    folds: Folds
+    splitter: Splitter
     fold: Array
     parts: list[tuple[Array, Array]]
     """For each network, the rows that it trains on and those that choose its epoch."""
     validating: list[float]
-    """For each network, the validation_draw draw below which a row validates."""
+    """For each network, the validation draw below which a row validates."""
     test: Array
-    """The rows that the figures come from."""
-    figure_weight: Array
-    """Each row's weight in figures: 0 if a hold-out trained on it, scaled up if it was held out."""
+    """The rows that the metrics come from."""
+    test_weight: Array
+    """Each row's weight in metrics: 0 if a hold-out trained on it, scaled up if it was held out."""
 
-
-def seen_in_training(workflow: Workflow) -> Array:
-    """For each sample, whether a network learns from it, with labels or without."""
-    unlabelled = workflow.train.pretrain.samples if workflow.train.pretrain else []
-    return np.array([s.use == "train" or n in unlabelled for n, s in workflow.samples.items()])
+    @property
+    def folds(self) -> Folds:
+        return self.splitter.folds
 
 
 def split(dataset: Dataset) -> Splits:
     workflow, table = dataset.workflow, dataset.table
-    settings, trained, tested = workflow.split, dataset.used_for("train"), dataset.used_for("test")
-    anomalies = workflow.goal == "reconstruct"
+    settings, trained, splitter = workflow.split, dataset.used_for("train"), dataset.splitter
     _require_classes(dataset, np.flatnonzero(trained), "after the cuts")
-    folds = dataset.folds
     if settings.test and dataset.complete and dataset.preflight.folds is None:  # an exact count
         with at("split", "test"):
-            folds = Folds(1, _threshold(uniform(table.key[trained]), settings.test))
-    if folds.count == 1 and (seen_in_training(workflow) & dataset.with_use("data")).any():
+            exact = Folds(1, _threshold(uniform(table.key[trained]), settings.test))
+        splitter = replace(splitter, folds=exact)
+    folds = splitter.folds
+    if folds.count == 1 and (dataset.seen & dataset.with_use("data")).any():
         message = "with a hold-out, data that pre-trains couldn't be scored. Use folds"
         raise WorkflowError(message, key=("train", "pretrain", "samples"))
-    fold = folds.of(table.key, seen_in_training(workflow)[table.sample])
+    fold = folds.of(table.key, dataset.seen[table.sample])
     draws, parts, validating = validation_draw(table.key), [], []
     for number in range(folds.count):
         available = np.flatnonzero(trained & (fold != number))
@@ -58,34 +56,15 @@ def split(dataset: Dataset) -> Splits:
         held = draws[available] < validating[-1]
         parts.append((available[~held], available[held]))
         _require_classes(dataset, parts[-1][0], f"among the training events of fold {number}")
-    test = np.flatnonzero(tested_samples(dataset)[table.sample] & (fold >= 0))
-    if dataset.has_test_sample or folds.test or (anomalies and tested.any()):
+    test = np.flatnonzero(splitter.tested[table.sample] & (fold >= 0))
+    if splitter.held_out or dataset.with_use("test").any():
         _require_classes(dataset, test, "among the test events", every=True)
-    scale = held_out_scale(dataset, table.sample, table.label, table.weight * (fold >= 0))
+    whole = dataset.totals[..., WEIGHT]
+    scale = splitter.scale(whole, table.sample, table.label, table.weight * (fold >= 0))
     if folds.test:
         _require_held_out(dataset, scale)
-    figure_weight = table.weight * (fold >= 0) * scale[table.sample, table.label + 1]
-    return Splits(folds, fold, parts, validating, test, figure_weight)
-
-
-def tested_samples(dataset: Dataset) -> Array:
-    """For each sample, whether its events with a fold make the figures."""
-    if dataset.workflow.goal == "reconstruct":
-        return dataset.with_use("train", "test")
-    return dataset.with_use("test" if dataset.with_use("test").any() else "train")
-
-
-def held_out_scale(dataset: Dataset, sample: Array, label: Array, weight: Array) -> Array:
-    """[sample, label + 1]: what scales these weights to the whole yields that they stand for.
-    It is 0 where they can't; the class's other samples then make up for that."""
-    whole = dataset.totals[..., WEIGHT]
-    cell = sample.astype(int) * whole.shape[1] + label + 1
-    held = np.bincount(cell, weight, whole.size).reshape(whole.shape)
-    scale = np.divide(whole, held, out=1.0 * (whole == held), where=whole * held > 0)
-    tested = tested_samples(dataset)
-    wanted, reached = whole[tested].sum(0), (held * scale)[tested].sum(0)
-    scale[tested] *= np.divide(wanted, reached, out=np.ones_like(wanted), where=reached > 0)
-    return np.where(np.isclose(scale, 1, rtol=1e-9, atol=0), 1, scale)
+    test_weight = table.weight * (fold >= 0) * scale[table.sample, table.label + 1]
+    return Splits(splitter, fold, parts, validating, test, test_weight)
 
 
 def _threshold(draws: Array, share: float) -> float:
@@ -98,11 +77,11 @@ def _threshold(draws: Array, share: float) -> float:
 
 
 def _require_classes(dataset: Dataset, rows: Array, where: str, every: bool = False) -> None:
-    workflow, table = dataset.workflow, dataset.table
-    names = [f"the class '{label}'" for label in workflow.labels] or ["the training sample"]
+    task, table = dataset.task, dataset.table
+    names = [f"the class '{label}'" for label in task.labels] or ["the training sample"]
     counts = np.bincount(table.label[rows], minlength=len(names))
     totals = np.bincount(table.label[rows], table.weight[rows], len(names))
-    first = -1 if workflow.goal == "reconstruct" and not every else 0  # anomalies never train
+    first = 0 if every else len(task.untrained_labels)
     for name, count, total in list(zip(names, counts, totals, strict=True))[first:]:
         if not count:
             raise TrainingError(f"{name} has no events {where}. 'hepnn check' shows the cut flow")
@@ -113,7 +92,7 @@ def _require_classes(dataset: Dataset, rows: Array, where: str, every: bool = Fa
 def _require_held_out(dataset: Dataset, scale: Array) -> None:
     """A sample's held-out events stand for all of it, so it needs some."""
     workflow = dataset.workflow
-    whole = dataset.totals[..., WEIGHT] * tested_samples(dataset)[:, None]
+    whole = dataset.totals[..., WEIGHT] * dataset.splitter.tested[:, None]
     lost = np.abs(whole) * (scale == 0)
     for label in np.flatnonzero(lost.sum(0) > NEGLIGIBLE * np.abs(whole.sum(0))):
         name = list(workflow.samples)[lost[:, label].argmax()]

@@ -1,37 +1,39 @@
-"""The weights that training uses. Yields and figures never do."""
+"""The weights that training uses. Yields and metrics never do."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from hepnn.core.columns import Array
 from hepnn.core.errors import TrainingError, WorkflowError
+from hepnn.datasets.labelling import Labelling
 from hepnn.events.table import Table
 from hepnn.workflow.schema import Workflow
 
-PLANING_BINS = 20
+Factor = Callable[[Table], Array]
+"""A factor on the training weight of each of a table's rows."""
+FitFactor = Callable[[Table, Array, Array], Factor | None]
+"""Fits one, from a table, its weights so far and the rows that train."""
 
 
 class Weighting:
     """Fitted to one network's training rows; then it applies to any rows. Over those, every class
     has the same total and the mean is 1."""
 
-    def __init__(self, workflow: Workflow, table: Table, rows: Array, planed: bool = False) -> None:
-        """If `planed`, the classes also get one spectrum in what `decorrelate` names."""
-        settings = workflow.train
+    def __init__(
+        self, task: Labelling, table: Table, rows: Array, further: Sequence[FitFactor] = ()
+    ) -> None:
+        workflow, settings = task.workflow, task.workflow.train
         self.negative = settings.negative_weights
-        self.classes = max(len(workflow.labels), 1)
+        self.classes = max(len(task.labels), 1)
         self.factors = np.ones((len(workflow.samples), self.classes + 1))  # the last is label -1
-        self.spectra: list[_Spectrum] = []
+        self.fitted: list[Factor] = []
         self.factors[:, :-1] = _shares(workflow, self._totals(table, rows))
-        wanted: dict[str, Sequence[int | list[float]]] = {
-            "balanced": list(settings.reweight.values()),
-            "decorrelated": [PLANING_BINS] * len(settings.decorrelate) * planed,
-        }
-        for name, bins in wanted.items():
-            if bins:
-                self.spectra.append(_Spectrum.fit(name, table, self._unbalanced(table), bins, rows))
+        planing: FitFactor = partial(Planing.fit, "reweight", settings.reweight.values())
+        for fit in [planing, *further] if settings.reweight else further:
+            self.fitted += filter(None, [fit(table, self._unbalanced(table), rows)])
         totals = self._totals(table, rows).sum(0)
         count = table.prescale[rows].sum() / np.count_nonzero(totals)
         self.factors[:, :-1] *= np.divide(count, totals, np.ones_like(totals), where=totals > 0)
@@ -43,8 +45,8 @@ class Weighting:
         weight = table.weight * self.factors[table.sample, table.label]
         if self.negative != "signed":
             weight = np.abs(weight) if self.negative == "absolute" else np.maximum(weight, 0)
-        for spectrum in self.spectra:
-            weight = weight * spectrum.factor(table)
+        for factor in self.fitted:
+            weight = weight * factor(table)
         return np.asarray(weight)
 
     def _totals(self, table: Table, rows: Array) -> Array:
@@ -84,7 +86,7 @@ def _shares(workflow: Workflow, totals: Array) -> Array:
 
 
 @dataclass
-class _Spectrum:
+class Planing:
     """Gives all classes one joint spectrum: in each cell that of the class that is rarest there,
     so that no event's weight has to grow."""
 
@@ -95,8 +97,9 @@ class _Spectrum:
 
     @classmethod
     def fit(
-        cls, name: str, table: Table, weight: Array, bins: Iterable[int | list[float]], rows: Array
-    ) -> "_Spectrum":
+        cls, name: str, bins: Iterable[int | list[float]], table: Table, weight: Array, rows: Array
+    ) -> "Planing":
+        """`name` is the key under `train` whose expressions the table holds."""
         edges = [
             np.quantile(column, np.linspace(0, 1, wanted + 1)[1:-1], method="lower")
             if isinstance(wanted, int)
@@ -109,13 +112,12 @@ class _Spectrum:
         shares = totals / totals.sum(axis=1, keepdims=True)
         common = shares.min(axis=0).clip(min=0)
         if not common.any():
-            key = ("train", "reweight" if name == "balanced" else "decorrelate")
-            raise TrainingError("the classes' spectra don't overlap", key=key)
+            raise TrainingError("the classes' spectra don't overlap", key=("train", name))
         return cls(
             name, edges, cells, np.divide(common, shares, np.zeros_like(shares), where=shares > 0)
         )
 
-    def factor(self, table: Table) -> Array:
+    def __call__(self, table: Table) -> Array:
         cells = _cells(table, self.name, self.edges)
         place = np.searchsorted(self.cells, cells).clip(max=len(self.cells) - 1)
         return np.asarray(self.factors[table.label, place] * (self.cells[place] == cells))

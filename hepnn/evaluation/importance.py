@@ -16,7 +16,7 @@ def _shuffles(inputs: Inputs, layout: Layout, order: Array) -> Iterator[tuple[st
         matrix[:, position] = matrix[order, position]
         yield name, inputs | {FEATURES: matrix}
     for name in (name for name in inputs if name != FEATURES):
-        yield name, inputs | {name: take_rows(inputs[name], order)}
+        yield name, inputs | take_rows({name: inputs[name]}, order)
 
 
 def permutation_importance(
@@ -28,7 +28,7 @@ def permutation_importance(
 ) -> dict[str, Estimate]:
     """The loss of `merit`, largest first. `merit` also gives each row's pull on it, so the
     error is that of a paired difference."""
-    chosen = {name: take_rows(values, rows) for name, values in inputs.items()}
+    chosen = take_rows(inputs, rows)
     baseline, pulls = merit(chosen)
     losses = {}
     for name, shuffled in _shuffles(

@@ -1,6 +1,7 @@
 """What a file holds, and a workflow to start from."""
 
 import json
+import os
 import re
 from dataclasses import dataclass, replace
 
@@ -9,7 +10,6 @@ import numpy as np
 from hepnn.core.chunk import Chunk
 from hepnn.core.columns import Column, Lists, Numbers
 from hepnn.core.errors import HepnnError, InputError
-from hepnn.core.inputs import Ragged
 from hepnn.core.names import branch_name
 from hepnn.events.collections import Members, list_collections
 from hepnn.events.folds import usual_ids
@@ -28,13 +28,60 @@ _NO_FEATURES = ("weight", "label", "class", "target", "type", "run", "event", "l
 
 @dataclass
 class Contents:
+    """One tree of a file."""
+
     reader: Reader
     chunk: Chunk
     collections: dict[str, Members]
 
+    def __str__(self) -> str:
+        reader, names = self.reader, list(self.chunk.names)
+        entries = "" if reader.entries is None else f"{reader.entries:,} entries, "
+        lines = [f"{reader.tree or reader.source.name}: {entries}{len(names):,} branches"]
+        lines.append("\n  Collections, for 'from':" if self.collections else "\n  No collections")
+        for name, members in self.collections.items():
+            lines.append(
+                f"    {name}: {', '.join(members.components)}; {len(members.fields)} fields"
+            )
+        width = min(max(map(len, names), default=0), 50)
+        branches = (f"    {name:{width}}  {branch_type(self, name)}" for name in names)
+        return "\n".join([*lines, "\n  Branches:", *branches, ""])
 
-def inspect(path: str, tree: str | None = None) -> list[Contents]:
-    """Each tree of the file."""
+
+class FileContents:
+    """What a file holds. Printed, it is the output of `hepnn inspect`.
+
+    Attributes:
+        branches: For each tree, the names of its branches.
+        collections: For each tree, the names that `from` would find.
+    """
+
+    def __init__(self, trees: list[Contents]) -> None:
+        self._trees = trees
+        named = {each.reader.tree or each.reader.source.name: each for each in trees}
+        self.branches = {name: list(each.chunk.names) for name, each in named.items()}
+        self.collections = {name: list(each.collections) for name, each in named.items()}
+
+    def __repr__(self) -> str:
+        return "\n".join(map(str, self._trees))
+
+    def workflow(self) -> str:
+        """A workflow to start from, as YAML."""
+        return starter_workflow(self._trees)
+
+
+def inspect(path: str | os.PathLike[str], tree: str | None = None) -> FileContents:
+    """Look into a file, as `hepnn inspect` does.
+
+    Args:
+        path: A file in any of the formats that hepnn reads.
+        tree: One of its trees. Default: all.
+
+    Examples:
+        >>> import hepnn
+        >>> hepnn.inspect("data-samples/resonance.root").collections["Events"][-1]
+        'Parent'
+    """
     source: Source = file_sources([path], tree)[0]
     try:
         readers = [open_reader(source)]
@@ -44,7 +91,8 @@ def inspect(path: str, tree: str | None = None) -> list[Contents]:
         columns = tuple(f"column{i}" for i in range(bare.width))
         readers = [open_reader(replace(source, columns=columns))]
     chunks = [next(reader.chunks(200)) for reader in readers]
-    return [Contents(r, c, list_collections(c.names)) for r, c in zip(readers, chunks, strict=True)]
+    trees = zip(readers, chunks, strict=True)
+    return FileContents([Contents(r, c, list_collections(c.names)) for r, c in trees])
 
 
 def branch_type(contents: Contents, name: str) -> str:
@@ -116,11 +164,10 @@ def _usable_particles(contents: Contents) -> dict[str, dict[str, str]]:
             entry = {"from": collection, **extra, "where": "pt > 0"}
             try:
                 selection = Selection.model_validate({"particles": {name: entry}, "inputs": [name]})
-                packed = Plan(selection).rows(contents.chunk).packed
+                lists = Plan(selection).rows(contents.chunk).inputs.get(name)
             except HepnnError:
                 continue
-            lists = packed.inputs.get(name)
-            filled = int(np.count_nonzero(lists.counts)) if isinstance(lists, Ragged) else 0
+            filled = int(np.count_nonzero(lists.counts)) if isinstance(lists, Lists) else 0
             if filled or not len(contents.chunk):
                 found.append((filled, name, entry))
             break

@@ -1,27 +1,18 @@
 """Evaluated inputs to the float32 arrays that a network takes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 
 import numpy as np
 
 from hepnn.core.columns import Array, Column, Lists, Numbers, innermost
 from hepnn.core.errors import ExpressionError
-from hepnn.core.inputs import Inputs, Ragged
+from hepnn.core.inputs import Inputs, channels_of, particle_lists
 from hepnn.core.layout import FEATURES, Group, Image, Layout
 from hepnn.expressions.operators import numbers
 from hepnn.features.combinatorics import as_lists, particles_in
 from hepnn.features.particles import Particles
 
 DEFAULT_LIMIT = 100
-
-
-@dataclass
-class Packed:
-    layout: Layout
-    inputs: Inputs
-    truncated: dict[str, int] = field(default_factory=dict)
-    """For each list, the rows in which it was longer than the network sees."""
 
 
 def _is_image(column: Column) -> bool:
@@ -108,8 +99,11 @@ def visible(lists: Lists, limit: int) -> Lists:
     return lists.keep(keep)
 
 
-def pack(columns: Mapping[str, Column], rows: int, trained: Layout | None = None) -> Packed:
-    """`trained` is the layout of an existing network, whose list sizes then apply."""
+def pack(
+    columns: Mapping[str, Column], rows: int, trained: Layout | None = None
+) -> tuple[Layout, Inputs, dict[str, int]]:
+    """The inputs with their layout and, for each list, the rows in which it is longer than the
+    network sees. `trained` is the layout of an existing network, whose list sizes then apply."""
     scalars = {name: column for name, column in columns.items() if isinstance(column, Numbers)}
     matrix = np.empty((rows, len(scalars)), np.float32)
     for position, number in enumerate(scalars.values()):
@@ -136,9 +130,9 @@ def pack(columns: Mapping[str, Column], rows: int, trained: Layout | None = None
         for position, channel in enumerate(group.channels):
             values[:, position] = seen.get(channel, 0)
         groups.append(group)
-        inputs[name] = Ragged(values, lists.offsets)
+        inputs[name] = particle_lists(values, lists.offsets)
         truncated[name] = int(np.count_nonzero(whole.counts > limit))
-    return Packed(Layout(tuple(scalars), tuple(groups), tuple(images)), inputs, truncated)
+    return Layout(tuple(scalars), tuple(groups), tuple(images)), inputs, truncated
 
 
 def quantities(layout: Layout, inputs: Inputs, channels: int = 1) -> dict[str, Array]:
@@ -149,42 +143,39 @@ def quantities(layout: Layout, inputs: Inputs, channels: int = 1) -> dict[str, A
         values[f"sum({image.name})"] = np.nansum(np.asarray(inputs[image.name]), axis=(1, 2))
     for group in layout.groups:
         lists = inputs[group.name]
-        assert isinstance(lists, Ragged)
+        assert isinstance(lists, Lists)
         if group.is_list:
             values[f"count({group.name})"] = lists.counts
         leading = np.where(lists.counts, lists.offsets[:-1], -1)
         for number, channel in enumerate(group.channels[:channels]):
             name = f"{group.name}{'[0]' * group.is_list}.{channel}"
-            values[name] = Numbers(lists.values[:, number]).take(leading).data
+            values[name] = Numbers(channels_of(lists)[:, number]).take(leading).data
     return values
 
 
-def gaps(packed: Packed) -> dict[str, int]:
+def count_missing(layout: Layout, inputs: Inputs) -> dict[str, int]:
     """For each input with missing values, in how many rows."""
-    matrix = packed.inputs[FEATURES]
+    matrix = inputs[FEATURES]
     assert isinstance(matrix, np.ndarray)
     absent = np.isnan(matrix)
     absent = absent.sum(axis=0) if absent.any() else np.zeros(matrix.shape[1])
-    counts = dict(zip(packed.layout.numbers, absent, strict=True))
-    for name, array in packed.inputs.items():
-        if isinstance(array, Ragged):
-            lists = Lists(array.offsets, Numbers(array.values[:, 0]))
-            holes = lists.reduce(
-                np.logical_or, np.asarray(np.isnan(array.values).any(axis=1)), True
-            )
-            counts[name] = holes.sum()
+    counts = dict(zip(layout.numbers, absent, strict=True))
+    for name, array in inputs.items():
+        if isinstance(array, Lists):
+            holes = np.asarray(np.isnan(channels_of(array)).any(axis=1))
+            counts[name] = array.reduce(np.logical_or, holes, True).sum()
     return {name: int(count) for name, count in counts.items() if count}
 
 
-def first_infinite(packed: Packed) -> tuple[str, int] | None:
+def first_infinite(layout: Layout, inputs: Inputs) -> tuple[str, int] | None:
     """The name and row of an infinite input. What overflows float32 counts as one."""
-    groups = {group.name: group for group in packed.layout.groups}
-    for name, array in packed.inputs.items():
-        infinite = np.isinf(array.values if isinstance(array, Ragged) else array)
+    groups = {group.name: group for group in layout.groups}
+    for name, array in inputs.items():
+        infinite = np.isinf(channels_of(array) if isinstance(array, Lists) else array)
         if infinite.any():
             row, channel = np.argwhere(infinite)[0][:2]
-            if not isinstance(array, Ragged):
-                return packed.layout.numbers[channel] if name == FEATURES else name, int(row)
+            if not isinstance(array, Lists):
+                return layout.numbers[channel] if name == FEATURES else name, int(row)
             owner = np.searchsorted(array.offsets, row, side="right") - 1
             return f"{name}.{groups[name].channels[channel]}", int(owner)
     return None

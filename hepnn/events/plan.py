@@ -1,9 +1,8 @@
 """The one path from a chunk to rows. Training, `predict` and the Python API all run it."""
 
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Protocol
 
 import numpy as np
 
@@ -28,12 +27,6 @@ from hepnn.features.kinematics import CARTESIAN
 from hepnn.features.particles import Particles
 from hepnn.workflow.schema import Selection
 
-_MATRICES = {
-    "balanced": ("train", "reweight"),
-    "decorrelated": ("train", "decorrelate"),
-    "spectators": ("spectators",),  # last, since they include what is decorrelated
-}
-
 
 @dataclass(frozen=True)
 class SampleConfig:
@@ -46,15 +39,9 @@ class SampleConfig:
     label: int = -1
     classes: Mapping[str, str] = field(default_factory=dict)
     targets: Mapping[str, str] = field(default_factory=dict)
-    spectators: tuple[str, ...] = ()
-    balanced: tuple[str, ...] = ()
-    decorrelated: tuple[str, ...] = ()
-
-
-class Annotator(Protocol):
-    """Gives a teacher's outputs for the selected rows. Its repr changes with them."""
-
-    def __call__(self, chunk: Chunk, rows: Rows) -> Array: ...
+    columns: Mapping[KeyPath, Sequence[str]] = field(default_factory=dict)
+    """Further expressions, by their workflow key. Each key's become a matrix among the rows'
+    values, named by the key's last part."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +57,6 @@ class Plan:
     """A variation's branches. The fold still comes from the nominal ones."""
     parameters: Mapping[str, float] = field(default_factory=dict)
     """Constant inputs, which follow the other numbers."""
-    teacher: Annotator | None = None
 
     def recipe(self) -> str:
         """Text that is equal for plans that give the same rows."""
@@ -104,7 +90,8 @@ class Plan:
             "key": np.zeros(0, np.uint64),
             "slots": np.zeros(0, int),
         }
-        return Rows(0, np.zeros(0, int), np.zeros((len(self.steps), 4)), per_event)
+        cutflow = np.zeros((len(self.steps), 4))
+        return Rows(events=0, entry=np.zeros(0, int), cutflow=cutflow, per_event=per_event)
 
     def _rows(self, chunk: Chunk) -> Rows:
         run = _Pass(self, chunk)
@@ -151,7 +138,7 @@ class _Pass:
         self.entry = np.arange(len(chunk))
         self.first_entry: Array | None = None
         """Of each entry's event, where ids tell which entries are one event."""
-        self.rows = Rows(len(chunk), self.entry, np.zeros(0))
+        self.rows = Rows(events=len(chunk), entry=self.entry, cutflow=np.zeros(0))
         for row_name, source in plan.selection.each.items():
             with at("each", row_name):
                 self._explode(row_name, source)
@@ -165,7 +152,7 @@ class _Pass:
         known = source in self.events.source_counts
         self.rows.per_event["slots"] = self.events.source_counts[source] if known else lists.counts
         slot = particles_in(lists).field(SOURCE_INDEX) if known else Numbers(lists.positions)
-        self.rows.per_row["slot"] = numbers(slot).data
+        self.rows.values["slot"] = numbers(slot).data
 
     def run(self) -> Rows:
         rows = self.rows
@@ -176,13 +163,15 @@ class _Pass:
         selected = self._select(weight)
         scope = restricted(self.scope, selected)
         rows.entry = self.entry[selected]
-        rows.per_row = {key: values[selected] for key, values in rows.per_row.items()}
+        rows.values = {key: values[selected] for key, values in rows.values.items()}
         with at("samples", self.config.sample):
             self._require_finite(weight[rows.entry], "the weight")
         inputs = self.inputs(scope)
         constants = {name: Numbers(value) for name, value in self.plan.parameters.items()}
-        rows.packed = pack(inputs | constants, len(scope), self.plan.trained)
-        if infinite := first_infinite(rows.packed):
+        rows.layout, rows.inputs, rows.truncated = pack(
+            inputs | constants, len(scope), self.plan.trained
+        )
+        if infinite := first_infinite(rows.layout, rows.inputs):
             problem = f"the input '{infinite[0]}' is infinite {self._where(infinite[1])}"
             raise InputError(f"{problem}. Cut such events, or clip the value", key=("inputs",))
         targets = self._targets(scope)
@@ -193,15 +182,12 @@ class _Pass:
                 if name in rows.columns and not same:
                     raise ExpressionError(f"'{name}' names an input and a target", key=("targets",))
                 rows.columns[name] = Numbers(values)
-        for key, place in _MATRICES.items():
-            with at(*place):
-                if texts := getattr(self.config, key):
-                    rows.per_row[key] = np.stack([scope.numbers(t).floats() for t in texts], axis=1)
-        if self.plan.teacher is not None:
-            with at("train", "teacher"):
-                rows.per_row["teacher"] = self.plan.teacher(self.chunk, rows)
+        for key, texts in self.config.columns.items():
+            with at(*key):
+                matrix = np.stack([scope.numbers(text).floats() for text in texts], axis=1)
+                rows.values[str(key[-1])] = matrix
         if self.plan.identity is not None and self.config.sample:
-            rows.per_row["event"] = self._event_labels()
+            rows.values["event"] = self._event_labels()
         for position, name in enumerate(self.plan.selection.keep):
             with at("keep", position):
                 rows.kept[name] = self._kept(name)
@@ -263,7 +249,7 @@ class _Pass:
         if self.config.classes:
             passing &= label >= 0
             flow.append(tally(passing))
-        self.rows.per_row["label"] = label
+        self.rows.values["label"] = label
         self.rows.cutflow = np.array(flow)
         return np.flatnonzero(passing)
 
@@ -293,7 +279,7 @@ class _Pass:
                     self._require_finite(values, f"the target '{output}'")
             targets |= named
         if targets:
-            self.rows.per_row["targets"] = np.stack(list(targets.values()), axis=1)
+            self.rows.values["targets"] = np.stack(list(targets.values()), axis=1)
             self.rows.target_names = tuple(targets)
         return targets
 
@@ -319,7 +305,7 @@ class _Pass:
         if self.first_entry is None:
             origin = zlib.crc32(f"{self.config.sample} {self.chunk.source}".encode()) << 32
             return mix((rows.entry + self.chunk.start).astype(np.uint64) + np.uint64(origin))
-        columns = quantities(rows.packed.layout, rows.packed.inputs).values()
+        columns = quantities(rows.layout, rows.inputs).values()
         keys = rows.per_event["key"][rows.entry]
         return event_labels(keys, self.first_entry[rows.entry], list(columns))
 

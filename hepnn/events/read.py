@@ -20,8 +20,8 @@ from hepnn.expressions.parsing import quoted
 from hepnn.readers.base import Source
 from hepnn.readers.formats import open_reader
 from hepnn.readers.sources import file_sources
-from hepnn.workflow.loading import validated
 from hepnn.workflow.schema import Selection
+from hepnn.workflow.validation import validated
 
 FIRST_EVENTS = 200
 

@@ -1,26 +1,26 @@
 """What the plan makes of a chunk."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
-from hepnn.core.columns import Array, Column
+from hepnn.core.columns import Array, Column, Lists, Numbers, offsets_of
 from hepnn.core.errors import InputError
 from hepnn.core.inputs import join_inputs
 from hepnn.core.layout import Layout
-from hepnn.events.packing import Packed
+from hepnn.events.table import Table
 from hepnn.features.particles import concatenate
 
 COUNT, MISSING, YIELD, VARIANCE = range(4)
 """The columns of a cut flow: rows that pass, rows lost to a missing value, Σw and Σw²."""
 
 
-@dataclass
-class Rows:
-    """Consecutive events of one source, and the selected rows among them."""
+@dataclass(kw_only=True)
+class Rows(Table):
+    """The table of one chunk's selected rows, and the bookkeeping of all the chunk's events.
+    With `each`, its values include `slot`: the particle's place in its collection."""
 
     events: int
     entry: Array
@@ -29,20 +29,22 @@ class Rows:
     per_event: dict[str, Array] = field(default_factory=dict)
     """`weight` before normalisation, `key` for the fold and, with `each`, `slots`: the length of
     the source collection."""
-    per_row: dict[str, Array] = field(default_factory=dict)
-    """`label`, `event` (equal for the rows of one event), `targets`, `spectators`, `balanced`,
-    `decorrelated`, `teacher` and, with `each`, `slot`."""
     kept: dict[str, Column] = field(default_factory=dict)
     columns: dict[str, Column] = field(default_factory=dict)
     """The inputs and targets by name, if the plan was asked for them."""
-    packed: Packed = field(default_factory=lambda: Packed(Layout(), {}))
+    layout: Layout = field(default_factory=Layout)
+    truncated: dict[str, int] = field(default_factory=dict)
+    """For each list, the rows in which it is longer than the network sees."""
     target_names: tuple[str, ...] = ()
     generator_sum: float = 0.0
+
+    def __len__(self) -> int:
+        return len(self.entry)
 
     @property
     def numbers(self) -> Array:
         """For each row, a number that is the same for the same event or particle of a chunk."""
-        return self.entry << 20 | self.per_row.get("slot", 0)
+        return self.entry << 20 | self.values.get("slot", 0)
 
 
 def join_rows(parts: Sequence[Rows]) -> Rows:
@@ -50,28 +52,46 @@ def join_rows(parts: Sequence[Rows]) -> Rows:
     if len(parts) == 1:
         return parts[0]
     starts = np.cumsum([0, *(part.events for part in parts)])
-    packed = [part.packed for part in parts]
 
     def joined(name: str, join: Callable[[list[Any]], Any]) -> dict[str, Any]:
-        each = [attrgetter(name)(part) for part in parts]
+        each = [getattr(part, name) for part in parts]
         return {key: join([own[key] for own in each]) for key in each[0]}
 
     return Rows(
-        int(starts[-1]),
-        np.concatenate([part.entry + start for part, start in zip(parts, starts, strict=False)]),
-        np.sum([part.cutflow for part in parts], axis=0),
-        joined("per_event", np.concatenate),
-        joined("per_row", np.concatenate),
-        joined("kept", concatenate),
-        joined("columns", concatenate),
-        Packed(
-            common_layout([each.layout for each in packed]),
-            join_inputs([each.inputs for each in packed]),
-            joined("packed.truncated", sum),
-        ),
-        parts[0].target_names,
-        sum(part.generator_sum for part in parts),
+        join_inputs([part.inputs for part in parts]),
+        joined("values", np.concatenate),
+        events=int(starts[-1]),
+        entry=np.concatenate([p.entry + start for p, start in zip(parts, starts, strict=False)]),
+        cutflow=np.sum([part.cutflow for part in parts], axis=0),
+        per_event=joined("per_event", np.concatenate),
+        kept=joined("kept", concatenate),
+        columns=joined("columns", concatenate),
+        layout=common_layout([part.layout for part in parts]),
+        truncated=joined("truncated", sum),
+        target_names=parts[0].target_names,
+        generator_sum=sum(part.generator_sum for part in parts),
     )
+
+
+def aligned(rows: Rows, values: Mapping[str, Column], each: bool) -> dict[str, Column]:
+    """`values` and `selected` for every entry or, with `each`, for every source particle."""
+    place, size, offsets = rows.entry, rows.events, None
+    if each:
+        offsets = offsets_of(rows.per_event["slots"])
+        place, size = offsets[rows.entry] + rows.values.get("slot", 0), offsets[-1]
+    index = np.full(size, -1)
+    index[place] = np.arange(len(place))
+
+    def spread(column: Column) -> Column:
+        if not isinstance(column, Numbers) or column.kind != "f":
+            return column.take(index)
+        filled = np.full(size, np.nan, column.data.dtype)  # quicker than a gather and a mask
+        filled[place] = column.data
+        return Numbers(filled)
+
+    columns = {name: spread(column) for name, column in values.items()}
+    columns["selected"] = Numbers(index >= 0)
+    return columns if offsets is None else {n: Lists(offsets, c) for n, c in columns.items()}
 
 
 def common_layout(layouts: Sequence[Layout]) -> Layout:

@@ -1,4 +1,4 @@
-"""Selected rows in memory, from any number of samples."""
+"""Selected rows in memory."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -11,11 +11,10 @@ from hepnn.core.inputs import Inputs, join_inputs, take_rows
 
 @dataclass
 class Table:
-    inputs: Inputs
+    inputs: Inputs = field(default_factory=dict)
     values: dict[str, Array] = field(default_factory=dict)
     """For each row its `sample`, `label`, normalised `weight`, `key` and `event`; and, where the
-    workflow has them, matrices of `targets`, `spectators`, `balanced`, `decorrelated` and
-    `teacher`."""
+    workflow has them, matrices of `targets`, `spectators`, `reweight` and what extensions add."""
 
     def __len__(self) -> int:
         return len(self.key)
@@ -44,7 +43,7 @@ class Table:
 
     def take(self, rows: Array) -> "Table":
         return Table(
-            {name: take_rows(values, rows) for name, values in self.inputs.items()},
+            take_rows(self.inputs, rows),
             {name: values.take(rows, axis=0) for name, values in self.values.items()},
         )
 

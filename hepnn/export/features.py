@@ -1,7 +1,7 @@
 """Writes the inputs and targets as ntuples, without training."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
@@ -12,38 +12,51 @@ import numpy as np
 from hepnn.core.columns import Column, Numbers
 from hepnn.core.names import branch_name
 from hepnn.core.parallel import Workers, workers_of
-from hepnn.core.progress import SILENT, Progress
+from hepnn.core.progress import Progress, ProgressLike, showing
 from hepnn.core.publishing import protect
 from hepnn.datasets.preflight import Preflight, SamplePreflight, preflight
 from hepnn.datasets.reading import read_dataset
 from hepnn.events.folds import Identity
 from hepnn.events.plan import Plan, SampleConfig
-from hepnn.inference.outputs import aligned
+from hepnn.events.rows import aligned
 from hepnn.readers.formats import open_reader
 from hepnn.readers.shipping import Shipment, received, shipments
-from hepnn.workflow.loading import WorkflowLike, load_workflow
-from hepnn.workflow.schema import Workflow
+from hepnn.tasks.catalogue import task_of
+from hepnn.workflow.loading import Overrides, WorkflowLike, load_workflow
 from hepnn.writers.ntuples import TREE, Origin, file_names, refuse_clashes, write_ntuple
 from hepnn.writers.ownership import ntuple_objection, ntuple_origin
 
 Block = dict[str, Column]
-Task = tuple[int, Plan, float, Shipment, bool]
+Work = tuple[int, Plan, float, Shipment, bool]
 """The file's number, its plan and normalisation, a chunk, and whether to keep no event of it."""
 
 
-def export_features(
+def write_features(
     workflow: WorkflowLike,
     output: str | os.PathLike[str],
     *,
-    overrides: Sequence[str] = (),
+    overrides: Overrides = None,
     overwrite: bool = False,
     scheduler: Any = None,
-    progress: Progress = SILENT,
+    progress: ProgressLike = None,
 ) -> dict[Path, int]:
-    """Write `output/<sample>/<stem>.root` for each file; return the entries in each."""
+    """Write the inputs, targets and weights without training, as `hepnn features` does.
+
+    Args:
+        workflow: As for `train`, like the other arguments.
+        output: Gets `<sample>/<stem>.root` for each input file.
+
+    Returns:
+        The number of entries in each file.
+
+    Examples:
+        >>> import hepnn
+        >>> len(hepnn.write_features("workflows/quickstart.yaml", "features"))
+        2
+    """
     settings = load_workflow(workflow, overrides)
-    with settings.located(), workers_of(scheduler) as workers:
-        found = preflight(settings, progress)
+    with settings.located(), workers_of(scheduler) as workers, showing(progress) as progress:
+        found = preflight(task_of(settings), progress)
         sources = {
             Path(output, sample.name, name): str(source)
             for sample in found.samples
@@ -53,8 +66,8 @@ def export_features(
         def objection(path: Path) -> str | None:
             return ntuple_objection(ntuple_origin(path), "features", sources[path])
 
-        targets = protect(sources, found.paths(settings), overwrite, objection)
-        factors = [_factors(settings, found, sample, progress, workers) for sample in found.samples]
+        targets = protect(sources, found.paths(), overwrite, objection)
+        factors = [_factors(found, sample, progress, workers) for sample in found.samples]
         totals = [sample.entries for sample in found.samples]
         progress.start("Reading events", None if None in totals else sum(filter(None, totals)))
 
@@ -63,7 +76,7 @@ def export_features(
                 progress.advance(len(block["weight"]))
                 yield block
 
-        results = workers.map(_evaluate, _tasks(found, factors, workers))
+        results = workers.map(_evaluate, _work(found, factors, workers))
         written = {}
         for number, own in groupby(results, key=lambda result: result[0]):
             path = targets[number].path
@@ -73,7 +86,6 @@ def export_features(
 
 
 def _factors(
-    workflow: Workflow,
     found: Preflight,
     sample: SamplePreflight,
     progress: Progress,
@@ -95,11 +107,11 @@ def _factors(
         Identity(("0",)),
     )
     alone = replace(found, samples=[replace(sample, plan=weights)], varied=[])
-    with read_dataset(workflow, alone, progress, workers) as dataset:
+    with read_dataset(alone, progress, workers) as dataset:
         return [file.factor for file in dataset.files]
 
 
-def _tasks(found: Preflight, factors: list[list[float]], workers: Workers) -> Iterator[Task]:
+def _work(found: Preflight, factors: list[list[float]], workers: Workers) -> Iterator[Work]:
     number = 0
     for sample, own in zip(found.samples, factors, strict=True):
         plan = replace(sample.plan, named_columns=True, identity=None)
@@ -115,8 +127,8 @@ def _tasks(found: Preflight, factors: list[list[float]], workers: Workers) -> It
             number += 1
 
 
-def _evaluate(task: Task) -> tuple[int, Block]:
-    number, plan, factor, shipment, borrowed = task
+def _evaluate(work: Work) -> tuple[int, Block]:
+    number, plan, factor, shipment, borrowed = work
     rows = plan.rows(received(shipment))
     named = [(branch_name(name), column) for name, column in rows.columns.items()]
     kept = [(branch_name(name), c) for name, c in rows.kept.items() if name not in rows.columns]

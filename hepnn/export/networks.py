@@ -116,7 +116,7 @@ def _manual(predictor: Predictor, batch: dict[str, Array]) -> dict[str, Any]:
     return {
         "hepnn": described.hepnn,
         "inputs": inputs,
-        OUTPUT: predictor.column_names,
+        OUTPUT: predictor.named.columns,
         "classes": described.labels,
         "parameters": described.points,
         "selection": described.selection.model_dump(

@@ -1,5 +1,6 @@
 """What a user should know about the fit's histograms before trusting a limit."""
 
+import copy
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -8,9 +9,9 @@ import numpy as np
 from hepnn.core.checks import Check, verdict
 from hepnn.core.columns import Array
 from hepnn.datasets.dataset import Dataset
+from hepnn.datasets.yields import lacking_yields
 from hepnn.fits.processes import Processes
 from hepnn.report.checks.normalisation import normalisation_checks
-from hepnn.tasks.search.best_cut import lacking_yields
 from hepnn.writers.templates import NOMINAL, Channel, empty_bins, histogram_name, sensitivity
 
 WORKABLE_ERRORS = 1e-5, 300
@@ -23,12 +24,13 @@ def weight_checks(simulation: Dataset) -> list[Check]:
         sample.name: workflow.samples[sample.name] for sample in simulation.preflight.samples
     }
     report = workflow.report.model_copy(update={"yields": None})  # it scales no template
-    as_filled = workflow.model_copy(update={"samples": samples, "report": report})
+    as_filled = copy.copy(simulation.task)
+    as_filled.workflow = workflow.model_copy(update={"samples": samples, "report": report})
     problems = (
         f"The templates aren't expected numbers of events, because {lacking.reason}, so a limit or "
         "significance from them means nothing. Set 'luminosity' and each sample's "
         "'cross_section', or scale the samples with 'scale_factors'."
-        for lacking in filter(None, [lacking_yields(replace(simulation, workflow=as_filled))])
+        for lacking in filter(None, [lacking_yields(replace(simulation, task=as_filled))])
     )
     return [
         *verdict("Yields", problems, "The samples are scaled to a cross section or a yield."),

@@ -149,9 +149,7 @@ class Filling:
                 for place, chosen, bins in self._binned(sample, chunk, rows, stored):
                     entry = rows.entry[chosen]
                     found[place] = Entries(starts[entry], bins, stored["weight"][entry])
-                    self._template(place, variation).add(
-                        found[place], rows.per_row["event"][chosen]
-                    )
+                    self._template(place, variation).add(found[place], rows.values["event"][chosen])
                 for place in nominal | found:
                     pair = [
                         own.get(place, NO_ENTRIES)
@@ -192,7 +190,7 @@ class Filling:
                 return self._regions(scope, selected)
 
         parts = in_pieces(evaluate, joined)
-        label, weight = rows.per_row["label"], stored["weight"][rows.entry]
+        label, weight = rows.values["label"], stored["weight"][rows.entry]
         held_out = stored["fold"][rows.entry] >= 0
         for k in np.unique(label):
             process, members = self.processes.name(sample.name, int(k)), (label == k) & held_out

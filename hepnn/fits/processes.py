@@ -4,7 +4,7 @@ from collections import Counter
 
 from hepnn.core.errors import WorkflowError
 from hepnn.core.names import branch_name
-from hepnn.workflow.schema import Workflow
+from hepnn.tasks.base import Task
 from hepnn.workflow.systematics import Templates
 from hepnn.writers.templates import DATA, NOMINAL, histogram_name
 
@@ -12,10 +12,11 @@ from hepnn.writers.templates import DATA, NOMINAL, histogram_name
 class Processes:
     """A process is a sample or, with `classes`, one class of it."""
 
-    def __init__(self, workflow: Workflow, settings: Templates, signal_classes: list[str]) -> None:
-        self.workflow, self.settings = workflow, settings
+    def __init__(self, task: Task, settings: Templates, signal_classes: list[str]) -> None:
+        self.workflow = workflow = task.workflow
+        self.task, self.settings = task, settings
         if not signal_classes and not settings.signal:
-            raise _unknown_signal(workflow)
+            raise _unknown_signal(task)
         if workflow.points and not settings.signal:
             hypotheses = [name for name, sample in workflow.samples.items() if sample.parameters]
             raise WorkflowError(
@@ -23,8 +24,8 @@ class Processes:
                 f"{', '.join(hypotheses)}, as with --set templates.signal={hypotheses[0]}",
                 key=("templates", "signal"),
             )
-        named = [workflow.label(sample) for sample in settings.signal]
-        self.signal_classes = signal_classes or [name for name in workflow.labels if name in named]
+        named = [self.task.label(sample) for sample in settings.signal]
+        self.signal_classes = signal_classes or [name for name in self.task.labels if name in named]
         self.origin: dict[str, tuple[str, str]] = {}
         """Each process's sample and class."""
 
@@ -33,7 +34,7 @@ class Processes:
         if workflow.samples[sample].use == "data":
             return DATA
         split = bool(workflow.classes) and label >= 0
-        kind = workflow.labels[label] if split else workflow.label(sample)
+        kind = self.task.labels[label] if split else self.task.label(sample)
         process = branch_name(f"{sample} {kind}" if split else sample)
         if self.origin.setdefault(process, (sample, kind)) != (sample, kind) or process == DATA:
             raise WorkflowError(f"two histograms would both be called '{process}'; rename a sample")
@@ -42,7 +43,7 @@ class Processes:
     def left_out(self) -> dict[str, str]:
         """The samples that the fit's model lacks, and why."""
         workflow, reasons = self.workflow, {}
-        backgrounds = set(workflow.labels) - set(self.signal_classes)
+        backgrounds = set(self.task.labels) - set(self.signal_classes)
         tested = {
             kind for sample, kind in self.origin.values() if workflow.samples[sample].use == "test"
         }
@@ -90,13 +91,13 @@ class Processes:
         return signals
 
 
-def _unknown_signal(workflow: Workflow) -> WorkflowError:
+def _unknown_signal(task: Task) -> WorkflowError:
     samples = "--set templates.signal=SAMPLE"
-    if not workflow.labels:
+    if not task.labels:
         message = f"say which samples the signal strength scales, with {samples}"
         return WorkflowError(message, key=("templates", "signal"))
     return WorkflowError(
-        f"the names don't say which of {', '.join(workflow.labels)} is the signal. Name the class "
+        f"the names don't say which of {', '.join(task.labels)} is the signal. Name the class "
         f"with --set signal=CLASS, or the samples with {samples}",
         key=("signal",),
     )

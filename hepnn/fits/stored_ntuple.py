@@ -12,14 +12,12 @@ from hepnn.core.errors import InputError
 from hepnn.datasets.digests import InputDigest
 from hepnn.datasets.preflight import SamplePreflight
 from hepnn.events.rows import Rows
-from hepnn.inference.friends import DIGESTS
+from hepnn.inference.friends import DIGESTS, changed_input, same_scores
 from hepnn.inference.predictor import Predictor
 from hepnn.readers.base import Source
 from hepnn.readers.formats import open_reader
 from hepnn.readers.root import RootReader
 from hepnn.writers.ntuples import TREE
-
-SCORE_TOLERANCE = 1e-4  # another machine, or another batch size, rounds differently
 
 
 class StoredNtuple:
@@ -83,19 +81,11 @@ class StoredNtuple:
     def _score_again(self, rows: Rows, stored: dict[str, Array], variation: str) -> None:
         if not len(rows.entry):
             return
-        outputs = self.predictor.outputs(rows.packed.inputs, stored["fold"][rows.entry])
+        outputs = self.predictor.outputs(rows.inputs, stored["fold"][rows.entry])
         outputs.pop("predicted_class", None)  # rounding can break a tie either way
         for name, values in outputs.items():
-            leeway = SCORE_TOLERANCE * max(
-                1, float(np.median(np.abs(values)))
-            )  # targets have units
-            if not np.allclose(values, stored[name][rows.entry], SCORE_TOLERANCE, leeway):
+            if not same_scores(values, stored[name][rows.entry]):
                 raise self._changed("scores", variation)
 
     def _changed(self, what: str, variation: str = "") -> InputError:
-        return InputError(
-            f"the input has changed since the run, or is now read differently: it no longer gives "
-            f"the ntuple's {what}{f' for {variation}' if variation else ''}. Restore the sample's "
-            "files, or train again",
-            file=str(self.source),
-        )
+        return changed_input(self.source, f"{what} for {variation}" if variation else what)

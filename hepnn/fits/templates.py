@@ -1,26 +1,27 @@
 """Writes a finished run's fit histograms and its pyhf workspace."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from hepnn.core.checks import Check, as_metrics
-from hepnn.core.errors import InputError, WorkflowError
+from hepnn.core.errors import WorkflowError
 from hepnn.core.progress import SILENT, Progress
 from hepnn.core.publishing import protect
-from hepnn.datasets.preflight import Preflight, preflight
+from hepnn.datasets.preflight import Preflight
 from hepnn.datasets.reading import read_dataset
 from hepnn.fits.checks import template_checks, weight_checks
 from hepnn.fits.filling import Filling
 from hepnn.fits.processes import Processes
 from hepnn.inference.predictor import load
+from hepnn.inference.reopening import limited_changes, reopened_files, reopened_workflow
 from hepnn.report.checks.variations import shift_checks
-from hepnn.workflow.loading import load_workflow
+from hepnn.tasks.catalogue import task_of
+from hepnn.workflow.loading import Overrides
 from hepnn.workflow.nuisances import nuisances
-from hepnn.workflow.schema import Workflow
 from hepnn.workflow.systematics import Templates
-from hepnn.writers.folders import stored_metrics
 from hepnn.writers.ownership import templates_objection
 from hepnn.writers.seals import seal
 from hepnn.writers.templates import Channel, write_histograms, write_workspace
@@ -28,6 +29,14 @@ from hepnn.writers.templates import Channel, write_histograms, write_workspace
 
 @dataclass
 class Filled:
+    """What `Run.templates` wrote.
+
+    Attributes:
+        path: The folder with templates.root and workspace.json.
+        channels: For each region, its `processes` with a `hist.Hist` for each variation.
+        checks: Each with its `name`, `result` and `text`.
+    """
+
     path: Path
     channels: dict[str, Channel]
     checks: list[Check]
@@ -42,39 +51,26 @@ def templates(
     run: str | os.PathLike[str],
     output: str | os.PathLike[str] | None = None,
     *,
-    overrides: Sequence[str] = (),
+    overrides: Overrides = None,
     overwrite: bool = False,
     progress: Progress = SILENT,
+    arrays: Mapping[str, Any] | None = None,
 ) -> Filled:
     """Write templates.root and workspace.json into `output`, by default the run's `templates`."""
     folder = Path(run)
-    target = Path(output or folder / "templates")
-    predictor, metrics = load(folder), stored_metrics(folder)
-    for override in overrides:
-        if not override.strip().startswith(("templates", "signal", "report.blind")):
-            raise WorkflowError(
-                "a finished run can change only 'templates', 'signal' and 'report.blind'"
-            )
-    if any(sample.get("in_memory") for sample in metrics["samples"].values()):
-        raise InputError("this run's samples were arrays in memory, which can't be read again")
-    workflow = load_workflow(folder / "workflow.yaml", overrides)
-    if predictor.description.selection.format1:
-        workflow = workflow.in_format1()
-        for name, stored in workflow.samples.items():  # with the default weight that it had
-            if stored.use != "data":
-                stored.weight = metrics["samples"][name]["weight"] or "1"
-    settings = workflow.templates or Templates.model_validate({})
+    target, predictor = Path(output or folder / "templates"), load(folder)
+    changes = limited_changes(overrides, "templates", "signal", "report.blind")
+    workflow = reopened_workflow(folder, predictor, changes, arrays or {})
+    task, settings = task_of(workflow), workflow.templates or Templates.model_validate({})
     with workflow.located():
         if workflow.each:
             raise WorkflowError("templates count events, and this run has a row for each particle")
-        processes = Processes(workflow, settings, _signal_classes(workflow))
+        # In a run of format 1 the signal was the first class.
+        processes = Processes(task, settings, task.signals or task.labels[: workflow.format1])
         parameters = nuisances(list(workflow.variations), settings.nuisances)
-        found = preflight(workflow, progress, predictor.description.identity)
-        for sample in found.samples:
-            if list(map(str, sample.sources)) != metrics["samples"][sample.name]["files"]:
-                raise InputError("its files aren't those of the run", key=("samples", sample.name))
+        found = reopened_files(folder, predictor, task, progress)
         paths = [target / "templates.root", target / "workspace.json"]
-        outputs = protect(paths, found.paths(workflow), overwrite, templates_objection)
+        outputs = protect(paths, found.paths(), overwrite, templates_objection)
         filling = Filling(processes, predictor, folder)
         of_weights = _fill(filling, found, progress)
         channels, signals = filling.channels(), processes.signals()
@@ -91,20 +87,13 @@ def templates(
     return Filled(target, channels, checks)
 
 
-def _signal_classes(workflow: Workflow) -> list[str]:
-    """In a run of format 1 the signal was the first class."""
-    return workflow.signals or workflow.labels[: workflow.format1]
-
-
 def _fill(filling: Filling, found: Preflight, progress: Progress) -> list[Check]:
     """Returns the checks of the weights. Blinded data is never read."""
     workflow = filling.workflow
     simulated = [s for s in found.samples if workflow.samples[s.name].use != "data"]
     apart = [v for v in found.varied if not workflow.variations[str(v.variation)].aligned]
     # The normalisation as the files give it now. Unless they changed, it comes from the cache.
-    with read_dataset(
-        workflow, replace(found, samples=simulated, varied=apart), progress
-    ) as dataset:
+    with read_dataset(replace(found, samples=simulated, varied=apart), progress) as dataset:
         factors = {
             (file.sample.name, file.sample.variation, file.source): file.factor
             for file in dataset.files + dataset.varied

@@ -4,18 +4,22 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 import uproot
 
-from hepnn.core.columns import Column
+from hepnn.core.columns import Array, Column, innermost
+from hepnn.core.errors import InputError
 from hepnn.core.progress import Progress
-from hepnn.datasets.dataset import Dataset, File
+from hepnn.datasets.dataset import File
 from hepnn.datasets.digests import InputDigest
 from hepnn.datasets.preflight import Preflight
-from hepnn.inference.predictor import Predictor
-from hepnn.tasks.tallies import Scores, Scoring
+from hepnn.expressions.operators import numbers
+from hepnn.inference.scores import Block, Scores
+from hepnn.readers.base import Source
+from hepnn.readers.root import RootReader
 from hepnn.writers.ntuples import TREE, file_names, write_tree
 
-Block = dict[str, Column]
+SCORE_TOLERANCE = 1e-4
 DIGESTS = "input_digests"
 """An ntuple's record of what was scored: JSON, by variation, where the nominal is ""."""
 
@@ -26,12 +30,10 @@ def ntuple_names(preflight: Preflight) -> Iterator[str]:
         yield from (f"ntuples/{sample.name}/{name}" for name in file_names(sample.sources))
 
 
-def write_ntuples(
-    dataset: Dataset, predictor: Predictor, folder: Path, progress: Progress
-) -> Scores:
+def write_ntuples(scores: Scores, folder: Path, progress: Progress) -> None:
     """A variation from another tree or file has other entries, so it gets ntuples of its own."""
+    dataset, predictor, workflow = scores.dataset, scores.predictor, scores.dataset.workflow
     progress.start("Scoring events", sum(file.events for file in dataset.files))
-    scoring, workflow = Scoring(dataset, predictor, progress), dataset.workflow
     twins = {(f.sample.variation, f.sample.name, f.source): f for f in dataset.varied}
     varying = [*predictor.names, "selected", "weight"]
     aligned = [name for name, each in workflow.variations.items() if each.aligned]
@@ -40,15 +42,16 @@ def write_ntuples(
         simulated = workflow.samples[file.sample.name].use != "data"
         names = aligned if simulated else []
         found = {name: twins.get((name, file.sample.name, file.source)) for name in names}
-        varied = {name: scoring.blocks(twin) for name, twin in found.items() if twin}
-        for block in scoring.blocks(file):
+        varied = {name: scores.blocks(twin) for name, twin in found.items() if twin}
+        for block in scores.blocks(file):
             for name in names:  # a sample that doesn't vary gets copies, so all have one layout
                 other = next(varied[name]) if name in varied else block
                 block |= {f"{branch}__{name}": other[branch] for branch in varying}
+            progress.advance(len(block["fold"]))
             yield block
 
     def alone(file: File, variation: str) -> Iterator[Block]:
-        for block in scoring.blocks(file):
+        for block in scores.blocks(file):
             yield {f"{n}__{variation}" if n in varying else n: c for n, c in block.items()}
 
     def record_inputs(file: File, path: Path) -> None:
@@ -68,4 +71,43 @@ def write_ntuples(
             write_tree(folder / sample.name / name, TREE, str(file.source), blocks)
             if not workflow.each:  # only templates need it, and they count events
                 record_inputs(file, folder / sample.name / name)
-    return scoring.scores
+
+
+def require_same_ntuples(scores: Scores, folder: Path) -> None:
+    """Refuse events that no longer give the nominal ntuples in `folder`."""
+    for sample in scores.dataset.preflight.samples:
+        files = [file for file in scores.dataset.files if file.sample is sample]
+        for file, name in zip(files, file_names(sample.sources), strict=True):
+            stored, start = RootReader(Source(str(folder / sample.name / name), TREE)), 0
+            if stored.entries != file.events:
+                raise changed_input(file.source, "number of entries")
+            for block in scores.blocks(file) if file.events else ():
+                chunk = stored.chunk(start, start := start + len(block["fold"]))
+                for branch in ("selected", "fold", "weight", *scores.predictor.names):
+                    # Rounding can break a tie between two classes either way.
+                    if branch != "predicted_class" and not _agree(
+                        block[branch], chunk[branch], branch
+                    ):
+                        raise changed_input(file.source, f"'{branch}'")
+
+
+def _agree(ours: Column, stored: Column, branch: str) -> bool:
+    first, second = (numbers(innermost(column)).floats() for column in (ours, stored))
+    if branch == "weight":
+        return np.allclose(first, second, 1e-7, 0, equal_nan=True)
+    return first.shape == second.shape and same_scores(first, second)
+
+
+def same_scores(first: Array, second: Array) -> bool:
+    """To rounding, which differs with the machine and the batch size. Targets have units."""
+    sizes = np.abs(first[~np.isnan(first)])
+    leeway = SCORE_TOLERANCE * max(1, float(np.median(sizes)) if len(sizes) else 1)
+    return np.allclose(first, second, SCORE_TOLERANCE, leeway, equal_nan=True)
+
+
+def changed_input(source: Source, what: str) -> InputError:
+    return InputError(
+        "the input has changed since the run, or is now read differently: it no longer gives the "
+        f"ntuple's {what}. Restore the sample's files, or train again",
+        file=str(source),
+    )

@@ -11,7 +11,7 @@ from typing import Any
 from hepnn.core.columns import Column
 from hepnn.core.errors import OutputError
 from hepnn.core.parallel import workers_of
-from hepnn.core.progress import SILENT, Progress
+from hepnn.core.progress import ProgressLike, showing
 from hepnn.core.publishing import Target, protect
 from hepnn.inference.predictor import load
 from hepnn.readers.base import Reader
@@ -23,53 +23,69 @@ from hepnn.writers.ownership import ntuple_objection, ntuple_origin
 
 def predict(
     run: str | os.PathLike[str],
-    files: Sequence[str | os.PathLike[str]],
+    files: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
     output: str | os.PathLike[str],
     *,
     tree: str | None = None,
     overwrite: bool = False,
     resume: bool = False,
     scheduler: Any = None,
-    progress: Progress = SILENT,
+    progress: ProgressLike = None,
 ) -> dict[Path, int]:
-    """Write `output/<stem>.root` for each file; return the entries in each that was written.
+    """Write a friend ntuple for each file, as `hepnn predict` does.
 
     A file that this model has scored is skipped with `resume`, and without `overwrite` also
     whenever others are still to do, so that the same call goes on after an interruption.
+
+    Args:
+        run: A finished run, or its folder.
+        files: Paths, globs or URLs.
+        output: Gets `<stem>.root` for each file.
+        tree: The files' tree, if they have several. The other arguments are as for `train`.
+
+    Returns:
+        The number of entries in each ntuple that was written.
+
+    Examples:
+        >>> import hepnn
+        >>> written = hepnn.predict("runs/quickstart", "data-samples/resonance.root", "scored")
+        >>> [path.name for path in written]
+        ['resonance.root']
     """
-    predictor = load(run)
-    files_in = file_sources(files, tree)
-    sources = {Path(output, n): s for n, s in zip(file_names(files_in), files_in, strict=True)}
-    progress.start("Checking files", len(sources))
-    origins, totals = {}, {}
-    for path, source in sources.items():  # so that a mistake shows before hours are spent
-        reader = predictor.open(source)
-        name = str(replace(source, tree=reader.tree))
-        origins[path] = Origin("predict", name, _stamp(predictor.model.digest, reader))
-        totals[path] = reader.entries
-        if len(sources) > 1:
-            next(predictor.stream(reader, keep=True, stop=10))
-        progress.advance(1)
-    targets = _still_to_write(origins, [s.path for s in files_in], overwrite, resume)
-    left = [totals[target.path] for target in targets]
-    progress.start("Scoring events", None if None in left else sum(filter(None, left)))
+    with showing(progress) as shown:
+        predictor = load(run)
+        files_in = file_sources([files] if isinstance(files, str | os.PathLike) else files, tree)
+        sources = {Path(output, n): s for n, s in zip(file_names(files_in), files_in, strict=True)}
+        shown.start("Checking files", len(sources))
+        origins, totals = {}, {}
+        for path, source in sources.items():  # so that a mistake shows before hours are spent
+            reader = predictor.open(source)
+            name = str(replace(source, tree=reader.tree))
+            origins[path] = Origin("predict", name, _stamp(predictor.model.digest, reader))
+            totals[path] = reader.entries
+            if len(sources) > 1:
+                next(predictor.stream(reader, keep=True, stop=10))
+            shown.advance(1)
+        targets = _still_to_write(origins, [s.path for s in files_in], overwrite, resume)
+        left = [totals[target.path] for target in targets]
+        shown.start("Scoring events", None if None in left else sum(filter(None, left)))
 
-    def counted(blocks: Iterator[dict[str, Column]]) -> Iterator[dict[str, Column]]:
-        for block in blocks:
-            progress.advance(len(block["fold"]))
-            yield block
+        def counted(blocks: Iterator[dict[str, Column]]) -> Iterator[dict[str, Column]]:
+            for block in blocks:
+                shown.advance(len(block["fold"]))
+                yield block
 
-    with workers_of(scheduler) as workers:
+        with workers_of(scheduler) as workers:
 
-        def write(target: Target) -> int:
-            reader = predictor.open(sources[target.path])
-            blocks = counted(predictor.stream(reader, keep=True, workers=workers))
-            return write_ntuple(target, TREE, origins[target.path], blocks)
+            def write(target: Target) -> int:
+                reader = predictor.open(sources[target.path])
+                blocks = counted(predictor.stream(reader, keep=True, workers=workers))
+                return write_ntuple(target, TREE, origins[target.path], blocks)
 
-        # Small files have one chunk each, so a cluster is kept busy by several files at once.
-        with ThreadPoolExecutor(min(workers.count, 32) if workers.remote else 1) as pool:
-            entries = (pool.map if workers.remote else map)(write, targets)
-            return dict(zip((target.path for target in targets), entries, strict=True))
+            # Small files have one chunk each, so a cluster is kept busy by several files at once.
+            with ThreadPoolExecutor(min(workers.count, 32) if workers.remote else 1) as pool:
+                entries = (pool.map if workers.remote else map)(write, targets)
+                return dict(zip((target.path for target in targets), entries, strict=True))
 
 
 def _stamp(model: str, reader: Reader) -> str:

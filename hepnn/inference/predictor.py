@@ -14,46 +14,49 @@ import torch
 
 from hepnn.core.chunk import Chunk
 from hepnn.core.columns import Array, Column, Lists, Numbers, innermost
-from hepnn.core.conversion import to_awkward
+from hepnn.core.conversion import as_plain_array
 from hepnn.core.errors import ExpressionError, InputError, InputWarning, at
 from hepnn.core.inputs import Inputs
-from hepnn.core.layout import FEATURES
 from hepnn.core.names import branch_name
 from hepnn.core.parallel import THREADS, Workers
+from hepnn.core.registry import Registrations
 from hepnn.datasets.ranges import RangeCheck
 from hepnn.events.branches import adapted
 from hepnn.events.collections import list_collections
 from hepnn.events.plan import Plan
-from hepnn.events.rows import Rows, common_layout
+from hepnn.events.rows import Rows, aligned, common_layout
 from hepnn.events.scopes import EventScope
 from hepnn.features.particles import concatenate
 from hepnn.inference.lazy import is_lazy, predict_lazily
-from hepnn.inference.outputs import aligned, column_names, output_names
-from hepnn.inference.saved_model import SampleRecord, SavedModel, load_model, output_count
-from hepnn.models.batches import apply, torch_threads
+from hepnn.inference.saved_model import SavedModel, load_model, outputs_of
+from hepnn.models.torch_state import torch_threads
 from hepnn.readers.base import Reader, SeveralTrees, Source
 from hepnn.readers.formats import open_reader
 from hepnn.readers.shipping import Shipment, received, shipments
 from hepnn.readers.sources import file_sources
+from hepnn.training.description import SampleRecord
 
 Value = TypeVar("Value")
-Scored = tuple[dict[str, Column], dict[str, str]]
+Predicted = tuple[dict[str, Column], dict[str, str]]
 """A chunk's output columns, and a sentence for each input that is unlike the training's."""
 _HEPMC = ("weight", "weights", "event", "particles.mother1")
 LANE_ENTRIES = 300_000  # a few chunks for each thread, so that none is left alone with the last
 
 
 class Predictor:
-    """Applies a run's particles, definitions, cuts and networks to new events."""
+    """Applies a run's particles, definitions, cuts and networks to new events. `hepnn.load`
+    makes one. It can be pickled, and used by several threads at once.
+
+    Attributes:
+        names: The outputs that `predict` gives, beside `selected` and `fold`.
+    """
 
     def __init__(self, model: SavedModel) -> None:
-        self.model = model
+        self.model, self.networks = model, model.scorers
+        self.digest, self.folder = model.digest, model.folder
         self.description = described = model.description
-        self.width = output_count(described.labels, described.targets)
-        """A network's own outputs. A bag's spreads follow them."""
-        bagged = described.model.get("ensemble", 1) > 1
-        self.column_names = column_names(described.labels, described.targets, bagged)
-        self.names = output_names(described.labels, described.targets, bagged, described.points)
+        self.named = outputs_of(described)
+        self.names = self.named.names
         self._plan = Plan(
             described.selection.model_copy(update={"keep": []}),
             identity=described.identity,
@@ -69,14 +72,24 @@ class Predictor:
         """A pickle holds where the model is, and each process loads it once."""
         if self._places is None:
             return Predictor, (self.model,)
-        return _shared, (self._places, self.model.digest)
+        return _shared, (Registrations(), self._places, self.digest)
 
     def predict(self, events: Any, tree: str | None = None) -> dict[str, Any]:
-        """The outputs, `selected` and `fold`, with one entry per event.
+        """Score events, each with the network that never trained on it.
 
-        `events` is an awkward array, NanoEvents, a dict of arrays, a DataFrame, or a path.
-        The values are NumPy arrays; awkward arrays if the workflow has `each`; and lazy for
-        dask-awkward events.
+        Args:
+            events: An awkward array, NanoEvents, a dict of arrays, a DataFrame, or a path.
+            tree: The file's tree, if it has several.
+
+        Returns:
+            The outputs, `selected` and `fold`, with one entry for each event. They are NumPy
+                arrays; awkward arrays if the workflow has `each`; and lazy for dask-awkward events.
+
+        Examples:
+            >>> import hepnn
+            >>> result = hepnn.load("runs/quickstart").predict("data-samples/resonance.root")
+            >>> sorted(result)
+            ['fold', 'score', 'selected']
         """
         if is_lazy(events):
             return predict_lazily(self, events)
@@ -87,7 +100,7 @@ class Predictor:
             reader = open_reader(Source("the events passed to predict", arrays=events))
             parts = list(self.stream(reader))
         columns = {name: concatenate([part[name] for part in parts]) for name in parts[0]}
-        return {n: c.data if isinstance(c, Numbers) else to_awkward(c) for n, c in columns.items()}
+        return {name: as_plain_array(column) for name, column in columns.items()}
 
     def open(self, source: Source) -> Reader:
         """Open a file the way that the run's samples were, where it doesn't say itself."""
@@ -127,7 +140,7 @@ class Predictor:
 
     def _stream(
         self, reader: Reader, keep: bool, stop: int | None, workers: Workers
-    ) -> Iterator[Scored]:
+    ) -> Iterator[Predicted]:
         known = self._sample_of(reader)
         chunks = shipments(reader, workers, stop)
         if workers.remote:
@@ -140,7 +153,7 @@ class Predictor:
         threads = torch.get_num_threads()
         lanes = min(threads, workers.count, (reader.entries or 0) // LANE_ENTRIES)
 
-        def whole(shipment: Shipment) -> Scored:
+        def whole(shipment: Shipment) -> Predicted:
             with torch_threads(threads // lanes, threads):
                 return self._scored(read(shipment), known, keep)
 
@@ -156,7 +169,7 @@ class Predictor:
         rows = self._plan_for(chunk, known, keep).rows(chunk)
         if rows.events:
             with at(file=chunk.source):
-                common_layout([self.description.layout, rows.packed.layout])
+                common_layout([self.description.layout, rows.layout])
         return rows
 
     def branches(self, chunk: Chunk) -> list[str]:
@@ -169,15 +182,17 @@ class Predictor:
                 used |= set(members.components.values())
         return sorted(used)
 
-    def _scored_there(self, known: SampleRecord | None, keep: bool, shipment: Shipment) -> Scored:
+    def _scored_there(
+        self, known: SampleRecord | None, keep: bool, shipment: Shipment
+    ) -> Predicted:
         return self._scored(self.rows(received(shipment), known, keep), known, keep)
 
-    def _scored(self, rows: Rows, known: SampleRecord | None, keep: bool) -> Scored:
-        problems = self._range_check(rows.packed.layout, rows.packed.inputs)
+    def _scored(self, rows: Rows, known: SampleRecord | None, keep: bool) -> Predicted:
+        problems = self._range_check(rows.layout, rows.inputs)
         # Only a hold-out's own training sample has events to mark as trained on.
         trained_on = known.trained_on if known else self.description.folds.test > 0
         fold = self.description.folds.of(rows.per_event["key"], trained_on)
-        outputs = self.outputs(rows.packed.inputs, fold[rows.entry])
+        outputs = self.outputs(rows.inputs, fold[rows.entry])
         return self.columns(rows, outputs, fold) | (self.kept(rows) if keep else {}), problems
 
     def _sample_of(self, reader: Reader) -> SampleRecord | None:
@@ -201,32 +216,7 @@ class Predictor:
 
     def outputs(self, inputs: Inputs, fold: Array) -> dict[str, Array]:
         """An ntuple's outputs for evaluated inputs."""
-        columns: list[Array] = []
-        for point in self.description.points or [{}]:
-            if point and len(fold):
-                matrix = np.array(inputs[FEATURES])
-                matrix[:, -len(point) :] = list(point.values())
-                inputs = inputs | {FEATURES: matrix}
-            columns += list((scores := self.scores(inputs, fold)).T)
-        if len(self.description.labels) > 2:
-            columns.append(scores[:, : self.width].argmax(axis=1).astype(np.float32))
-        return dict(zip(self.names, columns, strict=True))
-
-    def scores(self, inputs: Inputs, fold: Array) -> Array:
-        """[rows, a scorer's columns] for evaluated inputs."""
-        scores = np.empty((len(fold), len(self.column_names)), np.float32)
-        network = np.maximum(fold, 0)
-        for number in range(len(self.model.scorers)):
-            if len(rows := np.flatnonzero(network == number)):
-                scores[rows] = self.scores_by(number, inputs, rows)
-        return scores
-
-    def scores_by(self, network: int, inputs: Inputs, rows: Array) -> Array:
-        """One fold's network on some rows, whatever their fold."""
-        scores = apply(self.model.scorers[network], inputs, rows, len(self.column_names))
-        if not np.isfinite(scores).all():
-            raise InputError("the network's output isn't finite; look for extreme input values")
-        return scores
+        return self.named.compute(partial(self.networks.scores, fold=fold), inputs)
 
     def columns(self, rows: Rows, outputs: dict[str, Array], fold: Array) -> dict[str, Column]:
         """The outputs, `selected` and `fold` for every entry."""
@@ -262,14 +252,23 @@ def _agreed(mappings: list[dict[str, Value]]) -> dict[str, Value]:
 
 
 def load(run: str | os.PathLike[str]) -> Predictor:
-    """The predictor of a finished run."""
+    """Open a finished run's networks. Nothing in the folder is executed.
+
+    Args:
+        run: The run's folder, or its `model` folder.
+
+    Examples:
+        >>> import hepnn
+        >>> hepnn.load("runs/quickstart").names
+        ['score']
+    """
     return Predictor(load_model(Path(run)))
 
 
 _LOADING = threading.Lock()
 
 
-def _shared(places: tuple[str, str], digest: str) -> Predictor:
+def _shared(_: Registrations, places: tuple[str, str], digest: str) -> Predictor:
     with _LOADING:
         return _loaded_once(places, digest)
 

@@ -6,65 +6,26 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import torch
-from pydantic import BaseModel
+import numpy as np
 from safetensors import SafetensorError
 from safetensors.torch import load, save
 
 from hepnn.core.errors import HepnnError, InputError
-from hepnn.core.layout import Layout
-from hepnn.datasets.ranges import InputRange
-from hepnn.events.folds import HASH_VERSION, Folds, Identity
+from hepnn.events.folds import HASH_VERSION
 from hepnn.models.catalogue import build_network
-from hepnn.models.scorer import Bag, Scorer, bagged
+from hepnn.models.scorer import Ensemble, FoldNetworks, Scorer
+from hepnn.models.torch_state import own_torch_state
+from hepnn.tasks.catalogue import TASKS
+from hepnn.tasks.outputs import Outputs
+from hepnn.training.description import FORMAT, Description
 from hepnn.workflow.learning import Model
-from hepnn.workflow.loading import validated
-from hepnn.workflow.schema import Selection
-
-FORMAT = 2
-
-
-class SampleRecord(BaseModel):
-    """How a sample of the run was read."""
-
-    trained_on: bool
-    files: list[str]
-    tree: str | None
-    columns: list[str]
-    rename: dict[str, str]
-    defaults: dict[str, bool | int | float]
-
-
-class Description(BaseModel):
-    """The content of model.json."""
-
-    format: int = FORMAT
-    fold_hash: int = HASH_VERSION
-    hepnn: str
-    selection: Selection
-    layout: Layout
-    model: dict[str, Any]
-    labels: list[str]
-    targets: list[str]
-    folds: Folds
-    identity: Identity
-    samples: list[SampleRecord]
-    kept: dict[str, tuple[str, bool]]
-    """Each kept branch's dtype and whether it is a list, for inputs that are empty."""
-    points: list[dict[str, float]] = []
-    """The values of a parameterised network's last numbers, at each of which it scores."""
-    ranges: dict[str, InputRange] = {}
-    """Of the inputs in training. Format 1 has none."""
-
-
-def output_count(labels: list[str], targets: list[str]) -> int:
-    return len(targets) or (1 if len(labels) == 2 else len(labels))
+from hepnn.workflow.validation import validated
 
 
 @dataclass
 class SavedModel:
     description: Description
-    scorers: list[Scorer | Bag]
+    scorers: FoldNetworks
     folder: Path | None = None
     digest: str = ""
     """Of the files that it was loaded from."""
@@ -73,9 +34,18 @@ class SavedModel:
         folder.mkdir(parents=True)
         text = self.description.model_dump_json(indent=1, exclude_none=False)
         (folder / "model.json").write_text(text, encoding="utf-8")
-        for fold, scorer in enumerate(self.scorers):
-            state = {name: x.cpu().contiguous() for name, x in scorer.state_dict().items()}
+        for fold, ensemble in enumerate(self.scorers):
+            # Copies, since safetensors refuses layers that share their weights.
+            state = {
+                n: x.cpu().contiguous().clone() for n, x in ensemble.stored.state_dict().items()
+            }
             (folder / f"fold{fold}.safetensors").write_bytes(save(state))
+
+
+def outputs_of(described: Description) -> Outputs:
+    bagged = described.model.get("ensemble", 1) > 1
+    task = TASKS[described.task]
+    return task.outputs(described.labels, described.targets, described.points, bagged)
 
 
 def load_model(path: Path) -> SavedModel:
@@ -84,19 +54,11 @@ def load_model(path: Path) -> SavedModel:
     if not (folder / "model.json").exists():
         raise InputError(f"{path} isn't a finished run: it has no model/model.json")
     try:
-        data = json.loads(text := (folder / "model.json").read_bytes())
-        if data["format"] not in range(1, FORMAT + 1) or data["fold_hash"] != HASH_VERSION:
-            raise InputError(
-                f"it has format {data['format']} and fold hash {data['fold_hash']}, and this "
-                f"version reads up to {FORMAT} and {HASH_VERSION}. Upgrade hepnn"
-            )
-        description = validated(Description, data)
-        if description.format == 1:
-            description.selection = description.selection.in_format1()
-        validated(Model, description.model)
+        description = _description(json.loads(text := (folder / "model.json").read_bytes()))
         folds = range(description.folds.count)
         stored = [(folder / f"fold{k}.safetensors").read_bytes() for k in folds]
-        scorers = [_load_fold(description, weights) for weights in stored]
+        networks = FoldNetworks(_load_fold(description, weights) for weights in stored)
+        _require_same_code(description, networks[0])
     except (
         HepnnError,
         OSError,
@@ -108,19 +70,45 @@ def load_model(path: Path) -> SavedModel:
     ) as error:
         raise InputError(f"can't load the model in {folder}: {error}") from error
     digest = hashlib.sha256(b"".join([text, *stored])).hexdigest()[:16]
-    return SavedModel(description, scorers, folder, digest)
+    return SavedModel(description, networks, folder, digest)
 
 
-def _load_fold(description: Description, weights: bytes) -> Scorer | Bag:
-    outputs = output_count(description.labels, description.targets)
-    with torch.random.fork_rng([]):
-        members = [
-            Scorer(
-                build_network(description.model, description.layout, outputs),
-                bool(description.targets),
-            )
-            for _ in range(description.model.get("ensemble", 1))
+def _description(data: Any) -> Description:
+    """From the content of model.json, in any format that has been released."""
+    if data["format"] not in range(1, FORMAT + 1) or data["fold_hash"] != HASH_VERSION:
+        raise InputError(
+            f"it has format {data['format']} and fold hash {data['fold_hash']}, and this "
+            f"version reads up to {FORMAT} and {HASH_VERSION}. Upgrade hepnn"
+        )
+    if "task" not in data:  # before format 3 there were four, and the other keys tell which
+        unlabelled = "reconstruct" if data["model"]["type"] == "autoencoder" else "regress"
+        labelled = "parameterised" if data.get("points") else "classify"
+        data["task"] = labelled if data["labels"] else unlabelled
+    description = validated(Description, data)
+    if description.format == 1:
+        description.selection = description.selection.in_format1()
+    validated(Model, description.model)
+    return description
+
+
+def _load_fold(described: Description, weights: bytes) -> Ensemble:
+    outputs, members = outputs_of(described), described.model.get("ensemble", 1)
+    with own_torch_state():
+        networks = [
+            build_network(described.model, described.layout, len(outputs.evaluated))
+            for _ in range(members)
         ]
-    scorer = bagged(members)
-    scorer.load_state_dict(load(weights))
-    return scorer.eval()
+        ensemble = Ensemble([Scorer(network, outputs.regression) for network in networks])
+        ensemble.stored.load_state_dict(load(weights))
+    return ensemble
+
+
+def _require_same_code(described: Description, first: Ensemble) -> None:
+    if described.probe is None:
+        return
+    wanted = np.array(described.probe.scores)
+    if not np.allclose(described.probe.scores_by(first), wanted, 1e-3, 1e-3 * np.abs(wanted).max()):
+        raise InputError(
+            f"the model '{described.model['type']}' no longer gives the scores that it gave in "
+            "training, so its code has changed. Restore that, or train again"
+        )

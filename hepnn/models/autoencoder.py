@@ -42,7 +42,9 @@ class Autoencoder(Network):
         self._code: Tensor | None = None
 
     @classmethod
-    def suited(cls, layout: Layout, rows: int, regression: bool, given: Any) -> dict[str, Any]:
+    def default_options(
+        cls, layout: Layout, rows: int, regression: bool, given: Any
+    ) -> dict[str, Any]:
         width = Context(layout, features=given.get("features", "auto")).width
         if given.get("sparsity"):  # deep layers would hide a dense code in faint activations
             return {"latent": min(2 * width, 4096), "hidden": []}

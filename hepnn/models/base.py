@@ -1,6 +1,7 @@
 """The interface of a network."""
 
-from collections.abc import Mapping
+import inspect
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -46,6 +47,12 @@ def deep_recipe(rows: int, regression: bool, length: float, learning_rate: float
     return Recipe(int(length * rows**0.5), batch_size, learning_rate, decay, averaging=0.99)
 
 
+def keyword_parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+    """Those after the first two, which are for the inputs and the outputs."""
+    later = list(inspect.signature(function).parameters.values())[2:]
+    return {p.name: p for p in later if p.kind in (p.KEYWORD_ONLY, p.POSITIONAL_OR_KEYWORD)}
+
+
 def rows_holding(capacity: int, each: int) -> int:
     return min(max(capacity // max(each, 1), 256), 4096)
 
@@ -58,9 +65,22 @@ class Calibrated(nn.Module):
 
 
 class Network(nn.Module):
-    """Maps a batch to [rows, outputs]: logits, or standardised targets.
+    """The base of all networks. Maps a batch to [rows, outputs]: logits, or standardised targets.
 
     A subclass takes `layout`, `outputs` and then its workflow keys as keyword arguments.
+
+    Args:
+        layout: The names and shapes of the inputs.
+        outputs: 1 for two classes, else one for each class or target.
+
+    Examples:
+        >>> import torch
+        >>> from hepnn.models import DNN, Layout
+        >>> network = DNN(Layout(numbers=("pt", "mass")), 1, hidden=[16])
+        >>> events = {"features": 100 * torch.rand(500, 2)}
+        >>> network.calibrate(events)
+        >>> network(events).shape
+        torch.Size([500, 1])
     """
 
     turns_vectors = False
@@ -72,7 +92,14 @@ class Network(nn.Module):
         self.outputs = outputs
 
     @classmethod
-    def suited(cls, layout: Layout, rows: int, regression: bool, given: Any) -> dict[str, Any]:
+    def option_parameters(cls) -> dict[str, inspect.Parameter]:
+        """The keys that it takes under `model`."""
+        return keyword_parameters(cls)
+
+    @classmethod
+    def default_options(
+        cls, layout: Layout, rows: int, regression: bool, given: Any
+    ) -> dict[str, Any]:
         """Defaults for the keys that aren't `given`, for that many training rows."""
         return {}
 
@@ -111,3 +138,34 @@ class Network(nn.Module):
     def tuning(self, name: str) -> tuple[float, float]:
         """Factors on the learning rate and the weight decay of the parameter of that name."""
         return 1.0, 1.0
+
+    def images(self, batch: Batch) -> dict[str, Tensor]:
+        """The images that the network makes of a batch, if any, for the report."""
+        return {}
+
+
+@dataclass
+class FitProblem:
+    """What a model needs to fit itself, with all training rows at once."""
+
+    training: Batch
+    validation: Batch | None
+    derivatives: Callable[[Tensor], tuple[Tensor, Tensor]]
+    """From the outputs for the training rows, to the loss's first and second derivatives."""
+    finish_round: Callable[[Tensor | None], bool]
+    """Takes the outputs for the validation rows, and says whether to stop."""
+    best_round: Callable[[], int]
+    learning_rate: float
+    seed: int
+
+
+class SelfFitting(Network):
+    """A model with its own way of fitting, in place of gradient descent."""
+
+    @classmethod
+    def check_installed(cls) -> None:
+        """Refuse, before any events are read, if `fit` lacks a library."""
+
+    def fit(self, problem: FitProblem) -> None:
+        """Improve the model round by round, and leave it as it was after the best one."""
+        raise NotImplementedError

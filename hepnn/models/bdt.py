@@ -1,20 +1,23 @@
 """Boosted trees as tensors, so that they are stored, applied and exported like any network."""
 
+import json
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from hepnn.core.errors import WorkflowError
+from hepnn.core.columns import Array
+from hepnn.core.errors import WorkflowError, import_extra
 from hepnn.core.layout import Layout
-from hepnn.models.base import Batch, Network, Recipe
+from hepnn.models.base import Batch, FitProblem, Recipe, SelfFitting
 from hepnn.models.flattening import Flatten
 
 DEEPEST = 10
 TREES_AT_ONCE = 64
 
 
-class BDT(Network):
+class BDT(SelfFitting):
     """Complete binary trees in breadth-first order, one for each output in each round. A column
     past the inputs' width is that input, with missing values sent right instead of left."""
 
@@ -38,11 +41,51 @@ class BDT(Network):
         self.register_load_state_dict_pre_hook(_fit_to_stored)  # type: ignore[no-untyped-call]
 
     @classmethod
-    def suited(cls, layout: Layout, rows: int, regression: bool, given: Any) -> dict[str, Any]:
+    def default_options(
+        cls, layout: Layout, rows: int, regression: bool, given: Any
+    ) -> dict[str, Any]:
         return {"depth": 4 if rows < 10_000 else 6 if rows < 300_000 else 8}
 
     def recipe(self, rows: int, regression: bool) -> Recipe:
         return Recipe(self.trees, rows, 0.04 if rows < 300_000 else 0.1, 0)
+
+    @classmethod
+    def check_installed(cls) -> None:
+        import_extra("xgboost", "A bdt", "bdt")
+
+    def fit(self, problem: FitProblem) -> None:
+        """XGBoost grows the trees, on the weights and the loss that a network would have."""
+        xgboost = import_extra("xgboost", "A bdt", "bdt")
+
+        def matrix(batch: Batch) -> Any:
+            x = self.flatten(batch).numpy()
+            return xgboost.DMatrix(x, np.zeros((len(x), self.outputs)))
+
+        def as_outputs(margins: Array) -> Tensor:
+            return torch.tensor(margins).reshape(-1, self.outputs)
+
+        def derivatives(margins: Array, _: Any) -> tuple[Array, ...]:
+            return tuple(x.cpu().numpy() for x in problem.derivatives(as_outputs(margins)))
+
+        training = matrix(problem.training)
+        validation = matrix(problem.validation) if problem.validation else None
+        options = {
+            "max_depth": self.depth,
+            "eta": problem.learning_rate,
+            "subsample": 0.8,
+            "colsample_bynode": 0.8,
+            "min_child_weight": 3,
+            "base_score": 0,
+            "seed": problem.seed % 2**31,
+            "nthread": torch.get_num_threads(),
+        }
+        booster = xgboost.Booster(options, [training, *filter(None, [validation])])
+        for number in range(self.trees):
+            booster.update(training, number, derivatives)
+            outputs = validation and as_outputs(booster.predict(validation, output_margin=True))
+            if problem.finish_round(outputs):
+                break
+        copy_trees(booster[: problem.best_round() + 1], self)
 
     def resize(self, rounds: int) -> None:
         shape = (rounds, self.outputs, 2**self.depth)
@@ -70,3 +113,35 @@ class BDT(Network):
 
 def _fit_to_stored(module: BDT, state: dict[str, Tensor], prefix: str, *_: object) -> None:
     module.resize(len(state[f"{prefix}leaves"]))
+
+
+@torch.no_grad()
+def copy_trees(booster: Any, into: BDT) -> None:
+    stored = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]["trees"]
+    into.resize(len(stored) // into.outputs)
+    tables = (x.flatten(0, 1).numpy() for x in (into.column, into.threshold, into.leaves))
+    for tree, column, threshold, leaves in zip(stored, *tables, strict=True):
+        left, right, index, value, missing_left = (
+            np.array(tree[key])
+            for key in (
+                "left_children",
+                "right_children",
+                "split_indices",
+                "split_conditions",
+                "default_left",
+            )
+        )
+        level = np.zeros(1, int)
+        for _ in range(into.depth):  # a leaf above the last level stands for all below it
+            column[len(level) : 2 * len(level)] = index[level] + into.flatten.width * (
+                1 - missing_left[level]
+            )
+            # A cut sits on a training event's value. If that is derived, another library's
+            # rounding could move the event across it.
+            derived = index[level] >= len(into.layout.numbers)
+            threshold[len(level) : 2 * len(level)] = value[level] - derived * 1e-5 * (
+                1 + np.abs(value[level])
+            )
+            children = np.stack([left[level], right[level]], 1)
+            level = np.where(children < 0, level[:, None], children).ravel()
+        leaves[:] = value[level]

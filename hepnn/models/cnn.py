@@ -21,6 +21,8 @@ WIDEST_GRID = 4  # a tower's last map is pooled to at most this, so large images
 
 
 class CNN(Network):
+    """A convolutional tower for each jet image or stored image, then dense layers."""
+
     def __init__(
         self,
         layout: Layout,
@@ -72,6 +74,7 @@ class CNN(Network):
 
     def images(self, batch: Batch) -> dict[str, Tensor]:
         """Each view as [rows, channels, height, width], before any scaling."""
+        batch = {name: x.to(self.extent.device) for name, x in batch.items()}
         lists = self.source.of(batch)
         with full_precision(self.extent):
             made = {

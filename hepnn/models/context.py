@@ -1,4 +1,4 @@
-"""The inputs that a network's own structure doesn't take, as one standardised vector."""
+"""Global features: the inputs that a network's own structure doesn't take."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -19,7 +19,15 @@ def no_columns(batch: Batch) -> Tensor:
 
 
 class Context(Calibrated):
-    """All but the groups and images that are `taken`, with flags for what may be missing."""
+    """Turns a batch into one standardised matrix of `width` columns, with a flag for each input
+    that may be missing.
+
+    Args:
+        layout: The network's inputs.
+        taken: The names of particles, lists and images to leave out.
+        features: What a particle becomes, as for `model.features`.
+        robust: Whether outliers are compressed, and kept from setting the scale.
+    """
 
     def __init__(
         self,

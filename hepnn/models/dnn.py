@@ -13,14 +13,14 @@ from hepnn.models.base import ACTIVATIONS, Batch, Calibrated, Network, Recipe, r
 from hepnn.models.context import Context
 from hepnn.models.flattening import Flatten
 from hepnn.models.layers import Head, MemberLinear, full_precision
-from hepnn.models.products import linear, scoring_fast
 from hepnn.models.scaling import QuantileEmbedding
+from hepnn.models.shortcuts import linear, scoring_fast
 
 MOST_EMBEDDED = 400
 
 
 class DNN(Network):
-    """With `hidden`, that plain stack on standardised inputs. Without, a gated ensemble."""
+    """With `hidden`, that multilayer perceptron. Without, several small ones with gated inputs."""
 
     def __init__(
         self,
@@ -40,7 +40,7 @@ class DNN(Network):
         self.activation, self.dropout = activation, dropout
         if hidden is None:
             widths = [nodes or 64] * (depth or 2)
-            self.body = _Ensemble(
+            self.body = _GatedNetworks(
                 Flatten(layout, features), widths, outputs, members or 8, activation, dropout
             )
         elif nodes or depth or members:
@@ -52,7 +52,9 @@ class DNN(Network):
             )
 
     @classmethod
-    def suited(cls, layout: Layout, rows: int, regression: bool, given: Any) -> dict[str, Any]:
+    def default_options(
+        cls, layout: Layout, rows: int, regression: bool, given: Any
+    ) -> dict[str, Any]:
         start = {"init": "glorot"} if regression else {}
         if "hidden" in given:
             return start
@@ -81,25 +83,25 @@ class DNN(Network):
                 patience=1,
                 recycling=True,
             )
-        if regression or not isinstance(self.body, _Ensemble):
+        if regression or not isinstance(self.body, _GatedNetworks):
             return recipe
         steps = max(int(3.3 * rows**0.5), 6 * rows // recipe.batch_size)
         return replace(recipe, steps=steps, learning_rate=2e-2 * min(1, (50_000 / rows) ** 0.3))
 
     def scoring_rows(self, particles: int) -> int:
-        if isinstance(self.body, _Ensemble):
+        if isinstance(self.body, _GatedNetworks):
             return rows_holding(120_000, self.body.flatten.width)
         return min(super().scoring_rows(particles), 2048)
 
     def member_outputs(self, batch: Batch) -> Tensor:
         result: Tensor = self.body(batch)
-        return result if isinstance(self.body, _Ensemble) else result[None]
+        return result if isinstance(self.body, _GatedNetworks) else result[None]
 
     def forward(self, batch: Batch) -> Tensor:
         return self.member_outputs(batch).mean(0)
 
     def penalty(self, rows: float) -> Tensor | float:
-        if not isinstance(self.body, _Ensemble):
+        if not isinstance(self.body, _GatedNetworks):
             return 0.0
         # A lasso on the gates switches off the inputs that only carry noise.
         return torch.mul(self.body.gates.abs().sum(1).mean(), 0.08 / rows**0.5)
@@ -126,7 +128,7 @@ def mlp_of(network: nn.Module) -> MLP | None:
     return MLP(inputs, layers, network.activation, network.dropout)
 
 
-class _Ensemble(Calibrated):
+class _GatedNetworks(Calibrated):
     """Small networks on one embedding. Each scales every input by a gate of its own."""
 
     def __init__(

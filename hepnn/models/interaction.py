@@ -13,8 +13,8 @@ from hepnn.models.context import Context
 from hepnn.models.invariants import Cloud, Polar, around_axis, picked, rapidity, resized
 from hepnn.models.layers import Head, full_precision
 from hepnn.models.neighbourhoods import Neighbourhoods
-from hepnn.models.products import Linear
 from hepnn.models.scaling import Standardise, floor_log
+from hepnn.models.shortcuts import Linear
 from hepnn.models.subsets import Subsets
 
 FEW = 24  # up to this many particles, subsets have states of their own
@@ -64,7 +64,9 @@ class Interaction(Network):
         self.register_buffer("typical_pt", torch.ones(()))
 
     @classmethod
-    def suited(cls, layout: Layout, rows: int, regression: bool, given: Any) -> dict[str, Any]:
+    def default_options(
+        cls, layout: Layout, rows: int, regression: bool, given: Any
+    ) -> dict[str, Any]:
         return {"nodes": 64 if layout.particles <= FEW else 48}
 
     def recipe(self, rows: int, regression: bool) -> Recipe:

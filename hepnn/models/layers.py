@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from hepnn.models.base import ACTIVATIONS
-from hepnn.models.products import Linear
+from hepnn.models.shortcuts import Linear
 
 
 def stack(widths: Sequence[int], activation: str, dropout: float = 0) -> nn.Sequential:

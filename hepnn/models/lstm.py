@@ -16,6 +16,8 @@ from hepnn.models.lists import InputLists
 
 
 class LSTM(Network):
+    """Reads each list in its order, and joins what it read with the other inputs."""
+
     def __init__(
         self,
         layout: Layout,

@@ -6,8 +6,8 @@ from torch import Tensor, nn
 from hepnn.models.base import ACTIVATIONS
 from hepnn.models.invariants import Cloud, wrapped
 from hepnn.models.layers import full_precision
-from hepnn.models.products import Linear
 from hepnn.models.scaling import Standardise, floor_log
+from hepnn.models.shortcuts import Linear
 
 ANCHORS = 32  # the hardest particles, with which every other one forms pairs
 REACHES = (0.15, 0.6)  # in units of the typical distance between two particles
@@ -40,7 +40,7 @@ class Neighbourhoods(nn.Module):
         pt, square = cloud.polar.pt, self._separations(cloud)
         share = pt / (pt.sum(1, keepdim=True) + 1e-9)
         hard = share[:, :ANCHORS, None]
-        softer = torch.ones(square.shape[1:], device=pt.device).triu() * 1e4
+        softer = pt.new_ones(square.shape[1:]).triu() * 1e4
         nearest, partner = (square + softer).min(-1)
         angle = nearest.clamp(max=100 * self.distance**2).sqrt()
         partner_share = share.gather(1, partner)
@@ -81,7 +81,7 @@ class Neighbourhoods(nn.Module):
             invariants = self.scaling(invariants)
             share = cloud.polar.pt / (cloud.polar.pt.sum(1, keepdim=True) + 1e-9)
             # A plain sum counts particles; one weighted by pT is safe against soft radiation.
-            pooling = torch.stack([cloud.mask * (2 / self.slots), share], 1)
+            pooling = torch.stack([cloud.mask.to(share.dtype) * (2 / self.slots), share], 1)
         h = particles + self.start(invariants)
         kernels, weights = [kernel.to(h.dtype) for kernel in kernels], pooling.to(h.dtype)
         for block in self.blocks:

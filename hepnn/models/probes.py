@@ -31,16 +31,21 @@ def _numbers(network: nn.Module, normal: Array, random: np.random.Generator) -> 
     count = normal.shape[1]
     for module in network.modules():
         if isinstance(module, Context):
-            centre, gain = (x[:count].numpy() for x in (module.scaling.centre, module.scaling.gain))
+            centre, gain = (
+                x[:count].cpu().numpy() for x in (module.scaling.centre, module.scaling.gain)
+            )
             return np.asarray(centre + normal / np.where(gain > 0, gain, np.inf))
         if isinstance(module, QuantileEmbedding):
-            knots = module.knots[:count, 0].numpy()
+            knots = module.knots[:count, 0].cpu().numpy()
             pairs = knots[
                 np.arange(count), random.integers(knots.shape[1], size=(2, *normal.shape))
             ]
             return np.asarray(pairs.mean(0))
         if isinstance(module, BDT):
-            column, cuts = module.column.numpy() % module.flatten.width, module.threshold.numpy()
+            column, cuts = (
+                module.column.cpu().numpy() % module.flatten.width,
+                module.threshold.cpu().numpy(),
+            )
             for k in range(count):
                 if len(own := cuts[column == k]):
                     normal[:, k] = random.choice(own, (2, len(normal))).mean(0)

@@ -1,20 +1,25 @@
-"""A network with the last step to physical outputs."""
+"""Trained networks as they are applied: with physical outputs, in ensembles, one for each fold."""
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from hepnn.core.columns import Array, Lists
+from hepnn.core.errors import InputError
+from hepnn.core.inputs import Inputs, batch
 from hepnn.models.base import Batch, Network
 
 
-def probabilities(logits: Tensor) -> Tensor:
-    """Two classes have one logit, and one probability: that of the first."""
-    return logits.sigmoid() if logits.shape[-1] == 1 else logits.softmax(-1)
+def tensors(inputs: Inputs, rows: Array, device: torch.device | str = "cpu") -> dict[str, Tensor]:
+    """Some rows as a batch."""
+    return {name: torch.from_numpy(x).to(device) for name, x in batch(inputs, rows).items()}
 
 
 class Scorer(nn.Module):
-    """Gives class probabilities, or targets in their own units."""
+    """A network with its last step: to class probabilities, or to targets in their own units.
+    Two classes have one probability, that of the first."""
 
     centre: Tensor
     scale: Tensor
@@ -28,29 +33,86 @@ class Scorer(nn.Module):
 
     def forward(self, batch: Batch) -> Tensor:
         raw: Tensor = self.network(batch)
-        return raw * self.scale + self.centre if self.regression else probabilities(raw)
+        if self.regression:
+            return raw * self.scale + self.centre
+        return raw.sigmoid() if raw.shape[-1] == 1 else raw.softmax(-1)
 
 
-class Bag(nn.Module):
-    """The mean of several scorers' outputs, then their standard deviation."""
+class Ensemble(nn.Module):
+    """The scorers of one fold; without bagging, just one. Of several, it gives the mean of their
+    outputs and then their standard deviation."""
 
     def __init__(self, members: Sequence[Scorer]) -> None:
         super().__init__()
         self.members = nn.ModuleList(members)
+        self.eval()
+
+    @property
+    def scorers(self) -> list[Scorer]:
+        return [member for member in self.members if isinstance(member, Scorer)]
 
     @property
     def network(self) -> Network:
         """The first member's."""
-        first = self.members[0]
-        assert isinstance(first, Scorer)
-        return first.network
+        return self.scorers[0].network
+
+    @property
+    def stored(self) -> nn.Module:
+        """The part whose state is a fold's file: a lone member's has no prefix."""
+        return self if len(self.members) > 1 else self.members[0]
 
     def forward(self, batch: Batch) -> Tensor:
-        outputs = torch.stack([member(batch) for member in self.members])
-        mean = outputs.mean(0)
-        variance = (outputs - mean).square().sum(0) / (len(self.members) - 1)
+        each: list[Tensor] = [member(batch) for member in self.members]
+        if len(each) == 1:
+            return each[0]
+        mean = (outputs := torch.stack(each)).mean(0)
+        variance = (outputs - mean).square().sum(0) / (len(each) - 1)
         return torch.cat([mean, variance.sqrt()], 1)
 
 
-def bagged(members: Sequence[Scorer]) -> Scorer | Bag:
-    return members[0] if len(members) == 1 else Bag(members).eval()
+def apply(module: Network | Ensemble, inputs: Inputs, rows: Array) -> Array:
+    """The module's float32 outputs for `rows`, worked out a batch at a time."""
+    network = module if isinstance(module, Network) else module.network
+    device = next(network.parameters()).device
+    order, lengths = np.arange(len(rows)), np.zeros(len(rows), int)
+    if lists := [values for values in inputs.values() if isinstance(values, Lists)]:
+        for each in lists:
+            lengths += each.offsets[rows + 1] - each.offsets[rows]
+        order = np.argsort(lengths, kind="stable")  # similar lengths need little padding
+    size = network.scoring_rows(int(lengths.max(initial=1)))
+    result = np.empty((len(rows), _columns(module)), np.float32)
+    with torch.inference_mode():
+        for start in range(0, len(rows), size):
+            part = order[start : start + size]
+            result[part] = module(tensors(inputs, rows[part], device)).cpu().numpy()
+    return result
+
+
+def _columns(module: Network | Ensemble) -> int:
+    if isinstance(module, Network):
+        return module.outputs
+    return module.network.outputs * min(len(module.members), 2)
+
+
+class FoldNetworks(list[Ensemble]):
+    """A run's networks, by the fold that each was not trained on."""
+
+    def scores_by(self, fold: int, inputs: Inputs, rows: Array) -> Array:
+        """One fold's networks on some rows, whatever the rows' own fold is."""
+        scores = apply(self[fold], inputs, rows)
+        if not np.isfinite(scores).all():
+            raise InputError("the network's output isn't finite; look for extreme input values")
+        return scores
+
+    def scores(self, inputs: Inputs, fold: Array) -> Array:
+        """Each row by the networks of its fold. A hold-out's training rows have fold −1."""
+        scores, fold = np.empty((len(fold), _columns(self[0])), np.float32), np.maximum(fold, 0)
+        for number in range(len(self)):
+            if len(rows := np.flatnonzero(fold == number)):
+                scores[rows] = self.scores_by(number, inputs, rows)
+        return scores
+
+    @property
+    def parameters(self) -> int:
+        """Of one fold."""
+        return sum(parameter.numel() for parameter in self[0].parameters())

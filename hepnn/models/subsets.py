@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from hepnn.models.base import ACTIVATIONS
 from hepnn.models.invariants import Cloud, Polar, dot, rapidity
 from hepnn.models.layers import full_precision
-from hepnn.models.products import Linear, scoring_fast
 from hepnn.models.scaling import Standardise, floor_log
+from hepnn.models.shortcuts import Linear, scoring_fast
 
 PAIRED, TRIPLED = 10, 7  # among this many leading particles
 HARMONICS = (2.0, 4.0, 8.0)  # of log mass, so that a narrow peak is easy to learn

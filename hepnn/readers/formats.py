@@ -1,6 +1,12 @@
 """Which reader opens which source."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, ClassVar
+
+from hepnn.core.errors import HepnnError
 from hepnn.core.registry import Registry
+from hepnn.readers.arrays import ArrayReader
 from hepnn.readers.base import Reader, Source, reading
 from hepnn.readers.streams import open_bytes
 
@@ -49,3 +55,24 @@ def _format(source: Source) -> str:
     with reading(source, "the file"), open_bytes(source.path) as stream:
         start = stream.read(256)
     return next((name for signature, name in _SIGNATURES.items() if signature in start), "csv")
+
+
+class _WholeFile(ArrayReader):
+    """The events that a user's function makes of a file."""
+
+    read_file: ClassVar[Callable[[str], Any]]
+
+    def __init__(self, source: Source) -> None:
+        with reading(source, "the file"):
+            super().__init__(replace(source, arrays=type(self).read_file(source.path)))
+        self.source = source
+
+
+def register_suffix(suffix: str, read: Any) -> None:
+    """`read` is a Reader's class, or a function from a path to events."""
+    suffix = suffix.lower().removeprefix(".")
+    if suffix in _SUFFIXES or not suffix.isalnum():
+        raise HepnnError(f"'{suffix}' is a built-in format's suffix, or has more than one part")
+    if not (isinstance(read, type) and issubclass(read, Reader)):
+        read = type("FunctionReader", (_WholeFile,), {"read_file": staticmethod(read)})
+    READERS.register(suffix, read)

@@ -8,20 +8,37 @@ from hepnn import plots
 from hepnn.core.checks import as_metrics, verdict
 from hepnn.core.errors import InputError
 from hepnn.core.tables import ReportTable
+from hepnn.evaluation.metrics import Metrics, estimate
 from hepnn.plots.report import Page, Section, save_picture, write_page
+from hepnn.report.page import loss_curves
 from hepnn.report.tables import headline
-from hepnn.runs.evaluation import estimate, stored_curve
-from hepnn.tasks.search.curves import Metrics
+from hepnn.tasks.search.curves import stored_curve
 from hepnn.writers.folders import locked, published, store_metrics, stored_metrics
 
 
 def compare(
     runs: Sequence[str | os.PathLike[str]],
-    output: str | os.PathLike[str],
+    output: str | os.PathLike[str] = "runs/comparison",
     *,
     overwrite: bool = False,
 ) -> ReportTable:
-    """Write `output/report.html`; return the table of the runs' figures."""
+    """Overlay finished runs in one report, as `hepnn compare` does.
+
+    Args:
+        runs: Their folders, or `Run`s.
+        output: Gets report.html and its plots.
+        overwrite: Replace an earlier comparison there.
+
+    Returns:
+        The table of the runs' metrics, with a `header` and `rows`.
+
+    Examples:
+        >>> import hepnn
+        >>> hepnn.compare(["runs/quickstart"]).header[:2]
+        ['Run', 'Model']
+    """
+    if not runs or isinstance(runs, str | os.PathLike):
+        raise InputError("a comparison needs a list of runs")
     paths = [Path(run) for run in runs]
     names = [path.resolve().name for path in paths]
     names = names if len(set(names)) == len(names) else list(map(str, paths))
@@ -38,7 +55,7 @@ def compare(
         + [figures[name].get(column, "–") for column in columns]
         for name, m in metrics.items()
     ]
-    table = ReportTable("Figures", ["Run", "Model", "Parameters", "Training", *columns], rows)
+    table = ReportTable("Metrics", ["Run", "Model", "Parameters", "Training", *columns], rows)
     events = {
         (m["test"]["events"], *(s["events"] for s in m["samples"].values()))
         for m in metrics.values()
@@ -66,10 +83,7 @@ def compare(
             section.pictures.append(
                 save_picture(plots.roc(curves, areas), folder / "plots", "roc", caption)
             )
-        histories = [m["folds"][0]["history"] for m in metrics.values()]
-        losses = plots.losses(
-            [(h["epoch"], h["training"], h["validation"], h["best"]) for h in histories], names
-        )
+        losses = plots.losses([loss_curves(m["folds"][0]) for m in metrics.values()], names)
         caption = "The first fold of each run: validation, and training dashed."
         section.pictures.append(save_picture(losses, folder / "plots", "loss", caption))
         write_page(

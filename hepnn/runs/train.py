@@ -1,145 +1,145 @@
-"""The main job: from a workflow to networks, a report and ntuples."""
+"""The main command: from a workflow to networks, a report and ntuples, stage by stage."""
 
 import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import torch
-
-from hepnn import __version__
-from hepnn.core.checks import as_metrics
 from hepnn.core.errors import HepnnError
 from hepnn.core.parallel import Workers, workers_of
-from hepnn.core.progress import SILENT, Progress
-from hepnn.datasets.dataset import Dataset
+from hepnn.core.progress import Progress, ProgressLike, showing
 from hepnn.datasets.identification import read_for_training
-from hepnn.datasets.splitting import Splits, split
-from hepnn.inference.predictor import Predictor, load
-from hepnn.training.extensions import decorrelation
-from hepnn.training.extensions import distillation
-from hepnn.writers import folders
-from hepnn.runs.check import preflight_for_training
-from hepnn.training.fitting import Trained, fit
-from hepnn.report.checks import run_checks
-from hepnn.tasks.search.curves import Metrics
+from hepnn.datasets.splitting import split
 from hepnn.inference.friends import ntuple_names, write_ntuples
-from hepnn.runs.evaluation import as_json, measure
-from hepnn.tasks.results import Outcome
+from hepnn.inference.predictor import Predictor, load
+from hepnn.inference.saved_model import SavedModel
+from hepnn.inference.scores import score
+from hepnn.report.checks.training import training_checks
 from hepnn.report.page import write_report
+from hepnn.runs.evaluation import evaluate, extension_metrics, training_record
+from hepnn.runs.run import Run
+from hepnn.tasks.setup import TrainingSetup
+from hepnn.training.description import provenance
+from hepnn.training.extensions.callbacks import Callback
+from hepnn.training.fitting import Fitting, Trained
 from hepnn.training.ranks import Ranks, joined
-from hepnn.workflow.learning import Model
-from hepnn.workflow.loading import WorkflowLike, load_workflow, save_workflow
-from hepnn.workflow.schema import Workflow
-
-
-@dataclass(frozen=True)
-class Run:
-    """A finished run: its folder, the content of its metrics.json, and its networks."""
-
-    path: Path
-    metrics: Metrics
-    predictor: Predictor
-
-    def __repr__(self) -> str:
-        return f"Run({str(self.path)!r})"
+from hepnn.workflow.loading import Overrides, WorkflowLike, load_workflow, save_workflow
+from hepnn.writers import folders
 
 
 def train(
     workflow: WorkflowLike,
     output: str | os.PathLike[str] | None = None,
     *,
-    overrides: Sequence[str] = (),
+    overrides: Overrides = None,
     overwrite: bool = False,
     resume: bool = False,
     scheduler: Any = None,
-    progress: Progress = SILENT,
+    callbacks: Sequence[Callback] = (),
+    progress: ProgressLike = None,
 ) -> Run:
-    """Train a workflow (a path, a dict or a Workflow) into `output`, by default runs/<its stem>.
+    """Train and evaluate a workflow, as `hepnn train` does.
 
-    `scheduler` is a Dask client or a scheduler's address.
+    Args:
+        workflow: A YAML file's path, a dict with the same keys, or a `Workflow`. In a dict, a
+            sample may be arrays: `{"signal": frame}`, or `{"signal": {"arrays": frame, ...}}`.
+        output: The run's folder. Default: `runs/<the workflow's stem>`.
+        overrides: Changes to the workflow: `{"train.epochs": 5}`, or `["train.epochs=5"]`.
+        overwrite: Replace an earlier run in `output`.
+        resume: Go on after an interruption, and refuse if anything has changed.
+        scheduler: A Dask client, or a scheduler's address, to work on.
+        callbacks: Functions that get a `Validation` after each one.
+        progress: By default, bars in a terminal or a notebook. True also writes lines to a log,
+            and False shows nothing.
+
+    Examples:
+        >>> import hepnn
+        >>> short = {"train.epochs": 2}
+        >>> run = hepnn.train("workflows/quickstart.yaml", "runs/short", overrides=short)
+        >>> run.metrics["classes"]
+        ['signal', 'background']
     """
     settings = load_workflow(workflow, overrides)
     folder = Path(output or Path("runs", Path(settings.file or "workflow").stem))
+    if not isinstance(callbacks, Sequence) or not all(map(callable, callbacks)):
+        raise HepnnError(f"'callbacks' takes a list of functions, not {callbacks!r:.60}")
     with settings.located(), joined() as ranks, workers_of(scheduler) as workers:
         if ranks.size > 1 and workers.remote:
             raise HepnnError("use torchrun or a scheduler, not both")
+        setup = TrainingSetup(settings, load, () if ranks.rank else callbacks)
         if ranks.rank:
-            _assist(settings, ranks)
-        destination = folders.Destination(folder, "training", overwrite, resume)
-        metrics = ranks.broadcast(
-            {} if ranks.rank else _lead(settings, destination, progress, workers, ranks)
-        )
-    return Run(folder, metrics, load(folder))
+            _assist(setup, ranks)
+        else:
+            destination = folders.Destination(folder, "training", overwrite, resume)
+            with showing(progress) as progress:
+                _lead(setup, destination, progress, workers, ranks)
+        ranks.broadcast(None)  # the others wait until the run is there
+    arrays = {name: s.arrays for name, s in settings.samples.items() if s.arrays is not None}
+    run = Run(folder, samples=arrays)
+    run.predictor = load(folder)  # now, since a later training may replace the folder
+    return run
 
 
 def _lead(
-    settings: Workflow,
+    setup: TrainingSetup,
     destination: folders.Destination,
     progress: Progress,
     workers: Workers,
     ranks: Ranks,
-) -> Metrics:
+) -> None:
     timing: dict[str, float] = {}
-    teacher, folder = settings.train.teacher, destination.folder
-    own = [path for path in (settings.file, teacher and f"{teacher.run}/model") if path]
-    destination.refuse_loss(own)
+    destination.refuse_loss(setup.own_files)
     with _timed(timing, "checking"):
-        found = preflight_for_training(settings, progress)
-    inputs = found.paths(settings)
-    destination.refuse_loss(inputs, ntuple_names(found))
-    with folders.locked(folder), ExitStack() as stack:
+        found = setup.preflight(progress)
+    destination.refuse_loss(found.paths(), ntuple_names(found))
+    with folders.locked(destination.folder), ExitStack() as stack:
         with _timed(timing, "reading"):
-            dataset = stack.enter_context(read_for_training(settings, found, progress, workers))
-            mark = folders.fingerprint(dataset)
-            if finished := destination.finished(mark):
+            dataset = stack.enter_context(read_for_training(found, progress, workers))
+            if destination.finished(mark := setup.fingerprint(dataset)):
                 ranks.broadcast(None)
-                return finished
+                return
             splits = split(dataset)
+            checks = [check for each in setup.extensions for check in each.check_events(dataset)]
         checkpoints = ranks.broadcast(stack.enter_context(destination.checkpoints(mark)))
         with _timed(timing, "training"):
-            trained = fit(dataset, splits, progress, checkpoints, workers, ranks)
-            references = decorrelation.train_references(
-                dataset, splits, trained, progress, checkpoints, ranks
-            )
-        with folders.published(folder, "training", inputs, destination.overwrite) as partial:
-            with _timed(timing, "writing"):
-                trained.predictor.model.save(partial / "model")
-                save_workflow(resolved(dataset, splits, trained), partial / "workflow.yaml")
-                tallies = write_ntuples(dataset, trained.predictor, partial / "ntuples", progress)
-            progress.start("Evaluating", None)
-            with _timed(timing, "evaluation"):
-                outcome = Outcome(dataset, splits, trained, tallies)
-                metrics: Metrics = measure(outcome)
-                if references:
-                    metrics["decorrelation"] = decorrelation.comparison(outcome, references)
-                if teacher:
-                    metrics["distillation"] = distillation.comparison(outcome)
-                metrics = as_json(as_metrics(run_checks(outcome, metrics)) | metrics)
-            with _timed(timing, "report"):
-                write_report(outcome, metrics, folder.resolve().name, partial)
-            metrics |= provenance(mark) | {"timing": timing | {"total": sum(timing.values())}}
-            folders.store_metrics(metrics, partial)
-    return dict(metrics)
+            trained = _fit(setup, Fitting(dataset, splits, progress, checkpoints, workers, ranks))
+        published = folders.published(
+            destination.folder, "training", found.paths(), destination.overwrite
+        )
+        folder, resolved = stack.enter_context(published), setup.resolved(dataset, splits, trained)
+        with _timed(timing, "writing"):
+            model = SavedModel(setup.describe(dataset, splits, trained), trained.networks)
+            model.save(folder / "model")
+            save_workflow(resolved, folder / "workflow.yaml")
+            scores = stack.enter_context(score(dataset, Predictor(model)))
+            write_ntuples(scores, folder / "ntuples", progress)
+        progress.start("Evaluating", None)
+        with _timed(timing, "evaluation"):
+            results = scores.results(setup.task, splits)
+            checks = [*training_checks(trained, setup.workflow.train.max_time), *checks]
+            record = training_record(trained, checks)
+            record |= extension_metrics(results, trained, setup.extensions)
+            metrics = evaluate(results, record, model.description.ranges)
+        with _timed(timing, "report"):
+            write_report(results, metrics, destination.folder.resolve().name, resolved, folder)
+        metrics |= provenance(mark) | {"timing": timing | {"total": sum(timing.values())}}
+        folders.store_metrics(metrics, folder)
 
 
-def _assist(settings: Workflow, ranks: Ranks) -> None:
+def _fit(setup: TrainingSetup, fitting: Fitting) -> Trained:
+    trained = setup.fit(fitting)
+    fitting.add_references(trained, setup.extensions)
+    return trained
+
+
+def _assist(setup: TrainingSetup, ranks: Ranks) -> None:
     """The other ranks wait until the first has filled the cache, and then only train."""
     nothing: Path | None = None
     if (checkpoints := ranks.broadcast(nothing)) is not None:
-        with read_for_training(settings, preflight_for_training(settings)) as dataset:
-            splits = split(dataset)
-            trained = fit(dataset, splits, SILENT, checkpoints, ranks=ranks)
-            decorrelation.train_references(dataset, splits, trained, SILENT, checkpoints, ranks)
-
-
-def provenance(mark: str) -> Metrics:
-    versions = {"hepnn": __version__, "torch": str(torch.__version__), "numpy": np.__version__}
-    return {"fingerprint": mark, "versions": versions, "threads": torch.get_num_threads()}
+        with read_for_training(setup.preflight()) as dataset:
+            _fit(setup, Fitting(dataset, split(dataset), checkpoints=checkpoints, ranks=ranks))
 
 
 @contextmanager
@@ -147,18 +147,3 @@ def _timed(timing: dict[str, float], name: str) -> Iterator[None]:
     start = time.perf_counter()
     yield
     timing[name] = time.perf_counter() - start
-
-
-def resolved(dataset: Dataset, splits: Splits, trained: Trained) -> Workflow:
-    """The workflow with every default."""
-    workflow, count = dataset.workflow, splits.folds.count
-    kind = {"folds": count} if count > 1 else {"test": workflow.split.test or splits.folds.test}
-    ids = {"event_id": list(dataset.identity.ids) or None}
-    return workflow.model_copy(
-        update={
-            "task": workflow.goal,
-            "model": Model.model_validate(trained.config.model),
-            "train": trained.config.replayable,
-            "split": workflow.split.model_copy(update=ids | kind),
-        }
-    )

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from hepnn.evaluation.metrics import Metrics
 from hepnn.scans.points import Point, family_name
-from hepnn.tasks.search.curves import Metrics
+from hepnn.tasks.catalogue import TASKS
 
 PRECISIONS = (0.01, 0.001)
 
@@ -23,8 +24,8 @@ def summarise(
             "name": point.name,
             "axes": point.axes,
             "family": family_name(families[point.family]),
-            "task": point.workflow.goal,
-            "mse": point.workflow.goal == "regress" and point.workflow.train.loss in (None, "mse"),
+            "task": point.setup.task.name,
+            "mse": trials[0]["loss_name"] == "mse",
             "parameters": int(np.median([trial["parameters"] for trial in trials])),
             "loss": float(np.median(losses)),
             "lowest_loss": min(losses),
@@ -44,7 +45,7 @@ def _smallest(points: list[Metrics], limit: float) -> Metrics | None:
 def _choose(points: list[Metrics], tolerance: float | None) -> Metrics:
     best = min(points, key=lambda point: point["loss"])
     if tolerance is None:
-        tolerance = 0.01 if best["task"] == "classify" else 0.2
+        tolerance = TASKS[best["task"]].tolerance
     limit = best["loss"] + tolerance * abs(best["loss"])
     choice = {
         "among": [point["name"] for point in points],

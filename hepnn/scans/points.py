@@ -4,17 +4,22 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product, takewhile
 from typing import Any
 
 from hepnn.core.errors import HepnnError, WorkflowError
+from hepnn.inference.predictor import load
+from hepnn.tasks.base import Task
+from hepnn.tasks.catalogue import task_name, task_of
+from hepnn.tasks.setup import TrainingSetup
 from hepnn.workflow.loading import changed
 from hepnn.workflow.scan import Changes, Scan
 from hepnn.workflow.schema import Selection, Workflow
 
 HELD_OUT = 0.2
 SIZES = {"hidden", "nodes", "depth", "members", "particle_hidden", "filters", "latent", "trees"}
-_TRUTH = {"samples", "luminosity", "targets", "classes", "select", "each", "split"}
+_TRUTH = {"samples", "luminosity", "targets", "classes", "signal", "select", "each", "split"}
 
 
 @dataclass
@@ -25,6 +30,11 @@ class Point:
     changes: Changes
     events: int = 0
     """Once they are read: a digest of the selected rows, with their truth and weights."""
+
+    @cached_property
+    def setup(self) -> TrainingSetup:
+        with self.located():
+            return TrainingSetup(self.workflow, load)
 
     @property
     def name(self) -> str:
@@ -42,14 +52,20 @@ class Point:
 
     def _text(self, keys: Any) -> str:
         arrays = [id(sample.arrays) for sample in self.workflow.samples.values()]
-        return f"{self.workflow.goal} {arrays} {self.workflow.model_dump_json(include=keys)}"
+        return f"{task_name(self.workflow)} {arrays} {self.workflow.model_dump_json(include=keys)}"
 
     @property
     def reading(self) -> str:
         """Equal for points that can share one read of the events."""
         whole = dict.fromkeys({*Selection.model_fields, *_TRUTH, "spectators"}, True)
         expressions = [*self.workflow.train.reweight, "|", *self.workflow.train.decorrelate]
-        return f"{self._text(whole | {'train': {'teacher': {'run'}}})} {expressions}"
+        extended = {
+            "teacher": {"run"},
+            "start_from": True,
+            "pretrain": {"samples"},
+            "extensions": True,
+        }
+        return f"{self._text(whole | {'train': extended})} {expressions}"
 
     @property
     def samples(self) -> str:
@@ -60,7 +76,7 @@ class Point:
     def question(self) -> str:
         """Equal for points whose losses can be compared."""
         losses = {"loss", "negative_weights", "reweight", "decorrelate"}
-        keys = _TRUTH | ({"inputs"} if self.workflow.goal == "reconstruct" else set())
+        keys = _TRUTH | ({"inputs"} if self.setup.task.self_supervised else set())
         own = {"train": losses, "model": {"features"} if "inputs" in keys else set()}
         return f"{self._text(dict.fromkeys(keys, True) | own)} {self.events}"
 
@@ -90,22 +106,20 @@ def points_of(workflow: Workflow) -> list[Point]:
             point.workflow = changed(
                 workflow, changes | {"scan": None, "variations": None}, ("scan",)
             )
-        _settle_split(point.workflow)
+            _settle_split(task_of(point.workflow))
         if points.setdefault(point.name, point) is not point:
             raise WorkflowError(f"the point '{point.name}' comes twice", key=("scan",))
     return list(points.values())
 
 
-def _settle_split(workflow: Workflow) -> None:
+def _settle_split(task: Task) -> None:
     """One network for each trial, unless the workflow asks for folds."""
-    split = workflow.split
+    workflow, split = task.workflow, task.workflow.split
     if not split.validation:
         message = "a scan chooses on validation events, so it needs some"
         raise WorkflowError(message, key=("split", "validation"))
-    tested = workflow.goal != "reconstruct" and any(
-        s.use == "test" for s in workflow.samples.values()
-    )
-    if split.folds is None and split.test is None and not tested and not workflow.train.teacher:
+    given = task.has_test_samples or workflow.train.teacher or workflow.train.start_from
+    if split.folds is None and split.test is None and not given:
         workflow.split = split.model_copy(update={"test": HELD_OUT})
 
 

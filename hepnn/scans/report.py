@@ -9,12 +9,11 @@ from matplotlib.figure import Figure
 from hepnn import __version__, plots
 from hepnn.core.tables import ReportTable
 from hepnn.evaluation import Estimate
+from hepnn.evaluation.metrics import Metrics, estimate
 from hepnn.plots import scans
 from hepnn.plots.report import Page, Section, save_picture, write_page
-from hepnn.report.tables import merit_name
-from hepnn.runs.evaluation import estimate
-from hepnn.studies.size_plots import profiles_figure
-from hepnn.tasks.search.curves import Metrics
+from hepnn.studies.network_size import node_tables, profile_figures
+from hepnn.tasks.search.tables import merit_name
 from hepnn.workflow.schema import Workflow
 
 MOST_PANELS = 24
@@ -70,7 +69,7 @@ def tables(metrics: Metrics) -> list[ReportTable]:
         ReportTable("Points", header, rows, note),
         *_crossed(points, figures),
         *_precision(metrics),
-        *_nodes(points),
+        *node_tables(points),
     ]
 
 
@@ -100,27 +99,6 @@ def _precision(metrics: Metrics) -> Iterator[ReportTable]:
         yield ReportTable("Smallest for a precision", ["Family", "1%", "0.1%"], rows, note)
 
 
-def _nodes(points: list[Metrics]) -> Iterator[ReportTable]:
-    columns: dict[str, tuple[str, Callable[..., str]]] = {
-        "dead_nodes": ("Dead nodes", str),
-        "segments": ("Line segments of each output", lambda counts: "+".join(map(str, counts))),
-        "inverse_error": ("Largest |BA − 1|", "{:.0e}".format),
-        "bias_error": ("Largest |Ba + b|", "{:.0e}".format),
-    }
-    columns = {k: c for k, c in columns.items() if any(k in p["trials"][0] for p in points)}
-    rows = [
-        [point["name"]]
-        + [
-            ", ".join(spell(t[key]) for t in point["trials"] if key in t) or "–"
-            for key, (_, spell) in columns.items()
-        ]
-        for point in points
-    ]
-    if columns:
-        note = "One entry for each trial. A dead node is zero for all of 20,000 training events."
-        yield ReportTable("Nodes", ["Point", *(title for title, _ in columns.values())], rows, note)
-
-
 def _figures(metrics: Metrics) -> Iterator[tuple[str, str, Figure]]:
     points = {point["name"]: point for point in metrics["points"]}
     for number, choice in enumerate(metrics["choices"]):
@@ -143,15 +121,7 @@ def _figures(metrics: Metrics) -> Iterator[tuple[str, str, Figure]]:
         for name, point in shown.items()
     }
     yield "curves", "The validation loss of each trial.", scans.trial_curves(curves)
-    profiles = {
-        n: [t["profile"] for t in p["trials"]]
-        for n, p in shown.items()
-        if p["trials"][0].get("profile")
-    }
-    if profiles:
-        ends = dict(list(profiles.items())[:: -(-len(profiles) // 4)])
-        caption = "The first trial's first output; and each trial's mean residual with its spread."
-        yield "profiles", caption, profiles_figure(ends)
+    yield from profile_figures(shown)
 
 
 def write_report(workflow: Workflow, metrics: Metrics, name: str, folder: Path) -> None:

@@ -1,9 +1,9 @@
 """Trains a workflow's grid and says which size suffices."""
 
+import hashlib
 import os
 import shutil
 import time
-from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,26 +12,31 @@ from typing import Any
 from hepnn.core.checks import Check, as_metrics, verdict
 from hepnn.core.errors import WorkflowError
 from hepnn.core.parallel import Processes, Workers, workers_of
-from hepnn.core.progress import SILENT, Progress
+from hepnn.core.progress import Progress, ProgressLike, showing
 from hepnn.datasets.dataset import Dataset
 from hepnn.datasets.identification import identify_by, read_for_training
 from hepnn.datasets.preflight import Preflight
-from hepnn.runs.check import preflight_for_training
-from hepnn.runs.train import provenance
+from hepnn.evaluation.metrics import Metrics
+from hepnn.inference.predictor import load
 from hepnn.scans.choice import summarise
 from hepnn.scans.points import Point, points_of
 from hepnn.scans.report import write_report
 from hepnn.scans.trial import Trial
-from hepnn.tasks.search.curves import Metrics
+from hepnn.tasks.setup import TrainingSetup
+from hepnn.training.description import provenance
 from hepnn.training.devices import choose_device
-from hepnn.training.fitting import config_of
-from hepnn.workflow.loading import WorkflowLike, changed, load_workflow, save_workflow
+from hepnn.workflow.loading import Overrides, WorkflowLike, changed, load_workflow, save_workflow
 from hepnn.writers import folders
 
 
 @dataclass(frozen=True)
 class ScanResult:
-    """A finished scan: its folder, and the content of its metrics.json."""
+    """A finished scan.
+
+    Attributes:
+        path: Its folder.
+        metrics: The content of its metrics.json.
+    """
 
     path: Path
     metrics: Metrics
@@ -44,40 +49,53 @@ def scan(
     workflow: WorkflowLike,
     output: str | os.PathLike[str] | None = None,
     *,
-    overrides: Sequence[str] = (),
+    overrides: Overrides = None,
     overwrite: bool = False,
     resume: bool = False,
     scheduler: Any = None,
-    progress: Progress = SILENT,
+    progress: ProgressLike = None,
 ) -> ScanResult:
-    """Train what the workflow lists under `scan`, by default into runs/<its stem>-scan."""
+    """Train what a workflow lists under `scan`, as `hepnn scan` does.
+
+    Args:
+        workflow: As for `train`, like the other arguments.
+        output: The scan's folder. Default: `runs/<the workflow's stem>-scan`.
+
+    Examples:
+        >>> import hepnn
+        >>> grid = {"scan": {"model.hidden": [[4], [16]]}}
+        >>> len(hepnn.scan("workflows/quickstart.yaml", overrides=grid).metrics["points"])
+        2
+    """
     settings, start = load_workflow(workflow, overrides), time.perf_counter()
     folder = Path(output or Path("runs", f"{Path(settings.file or 'workflow').stem}-scan"))
     with settings.located(), workers_of(scheduler) as workers, ExitStack() as stack:
+        progress = stack.enter_context(showing(progress))
         if settings.scan is None:
             raise WorkflowError(
                 "the workflow has no 'scan'. Add one: scan: {model.hidden: [[25], [100]]}"
             )
         points = points_of(settings)
         destination = folders.Destination(folder, "scan", overwrite, resume)
-        destination.refuse_loss(filter(None, [settings.file]))
-        surveys = _surveys(points, progress)
-        inputs = [path for found in surveys.values() for path in found.paths(settings)]
+        destination.refuse_loss(path for point in points for path in point.setup.own_files)
+        checked = _preflights(points, progress)
+        inputs = [path for found in checked.values() for path in found.paths()]
         destination.refuse_loss(inputs)
         stack.enter_context(folders.locked(folder))
-        read = _read(points, surveys, stack, progress, workers)
-        datasets = [
+        read = _read(points, checked, stack, progress, workers)
+        setups = [
             [_reseeded(read[point.reading], point, trial) for trial in range(settings.scan.trials)]
             for point in points
         ]
-        mark = folders.fingerprint(*(dataset for own in datasets for dataset in own))
+        marks = [setup.fingerprint(dataset) for own in setups for setup, dataset in own]
+        mark = hashlib.sha256(repr(marks).encode()).hexdigest()[:16]
         if finished := destination.finished(mark):
             return ScanResult(folder, finished)
-        costs = [_cost(point, own[0]) for point, own in zip(points, datasets, strict=True)]
+        costs = [_cost(point, read[point.reading]) for point in points]
         checkpoints = stack.enter_context(destination.checkpoints(mark))
         trials = [
-            [Trial(dataset, checkpoints / f"{number}-{trial}") for trial, dataset in enumerate(own)]
-            for number, own in enumerate(datasets)
+            [Trial(*each, checkpoints / f"{number}-{trial}") for trial, each in enumerate(own)]
+            for number, own in enumerate(setups)
         ]
         # The longest first, so that no core is left with one of them at the end.
         queue = [
@@ -103,24 +121,22 @@ def scan(
     return ScanResult(folder, metrics)
 
 
-def _surveys(points: list[Point], progress: Progress) -> dict[str, Preflight]:
+def _preflights(points: list[Point], progress: Progress) -> dict[str, Preflight]:
     """Points on the same samples share their folds, even where their inputs differ."""
-    surveys: dict[str, Preflight] = {}
+    checked: dict[str, Preflight] = {}
     first: dict[str, Preflight] = {}
     for point in points:
-        if point.reading not in surveys:
+        if point.reading not in checked:
             known = first.get(point.samples)
             with point.located():
-                found = preflight_for_training(
-                    point.workflow, progress, known.identity if known else None
-                )
-            first.setdefault(point.samples, surveys.setdefault(point.reading, found))
-    return surveys
+                found = point.setup.preflight(progress, known.identity if known else None)
+            first.setdefault(point.samples, checked.setdefault(point.reading, found))
+    return checked
 
 
 def _read(
     points: list[Point],
-    surveys: dict[str, Preflight],
+    checked: dict[str, Preflight],
     stack: ExitStack,
     progress: Progress,
     workers: Workers,
@@ -129,29 +145,28 @@ def _read(
     first: dict[str, Preflight] = {}
     for point in points:
         if point.reading not in read:
-            found = surveys[point.reading]
+            found = checked[point.reading]
             identify_by(found, first.setdefault(point.samples, found).identity)
             with point.located():
-                reading = read_for_training(point.workflow, found, progress, workers)
+                reading = read_for_training(found, progress, workers)
                 read[point.reading] = stack.enter_context(reading)
             read[point.reading].forget_table()  # each trial loads its own
         dataset = read[point.reading]
-        # An autoencoder's truth is its inputs.
-        reconstructs = point.workflow.goal == "reconstruct"
-        point.events = dataset.digest if reconstructs else dataset.truth_digest
+        point.events = dataset.digest if point.setup.task.self_supervised else dataset.truth_digest
     return read
 
 
-def _reseeded(dataset: Dataset, point: Point, trial: int) -> Dataset:
+def _reseeded(dataset: Dataset, point: Point, trial: int) -> tuple[TrainingSetup, Dataset]:
     train = point.workflow.train
     train = train.model_copy(update={"seed": (train.seed + trial) % 2**32})
-    return replace(dataset, workflow=point.workflow.model_copy(update={"train": train}))
+    setup = TrainingSetup(point.workflow.model_copy(update={"train": train}), load)
+    return setup, replace(dataset, task=setup.task)
 
 
 def _cost(point: Point, dataset: Dataset) -> float:
-    """A rough one. Drawing up the config also finds a point's mistakes before any training."""
+    """A rough one. Working it out also finds a point's mistakes before any training."""
     with point.located():
-        config = config_of(dataset, max(dataset.trained_rows, 1))
+        config = point.setup.config(dataset, max(dataset.trained_rows, 1))
     rows = config.recipe.steps * config.recipe.batch_size
     return rows * config.parameters * max(config.layout.particles, 1)
 

@@ -1,4 +1,5 @@
-"""Gradients of a plain stack, by hand. Autograd's bookkeeping would cost more than a small one."""
+"""Gradients of a multilayer perceptron, by hand. For a small one, autograd's bookkeeping would
+cost more than the arithmetic."""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -9,14 +10,15 @@ from torch.nn import functional
 
 from hepnn.core.columns import Array
 from hepnn.core.inputs import Inputs
+from hepnn.datasets.training_set import ShuffleBuffer
 from hepnn.models.base import Network
-from hepnn.models.batches import tensors
 from hepnn.models.dnn import MLP, mlp_of
-from hepnn.models.products import product, rectified_product
+from hepnn.models.scorer import tensors
+from hepnn.models.shortcuts import product, rectified_product
+from hepnn.training.extensions.base import Extension
 from hepnn.training.gradients import Gradients
-from hepnn.training.objective import Objective, rows_of
+from hepnn.training.learner import Learner, rows_of
 from hepnn.training.optim.recipes import ParameterGroup
-from hepnn.training.schedule import ShuffleBuffer
 
 GATHERED = 400_000  # numbers that are standardised at once
 NARROW = 64  # inputs; up to this, a standardised copy of the whole pool is worth its memory
@@ -33,34 +35,36 @@ ACTIVATIONS: dict[str, tuple[Callable[[Tensor], object], Callable[..., object], 
 }
 
 
-def suits(network: Network) -> bool:
-    stack = mlp_of(network)
-    return stack is not None and stack.activation in ACTIVATIONS and not stack.dropout
+def suits(learner: Learner) -> bool:
+    """The weights train outside the network, where no extension could reach them."""
+    mlp = mlp_of(learner.network)
+    plain = mlp is not None and mlp.activation in ACTIVATIONS and not mlp.dropout
+    return plain and not any(extension.uses_weights for extension in learner.extensions)
 
 
-def _stack(network: Network) -> MLP:
-    stack = mlp_of(network)
-    assert stack is not None
-    return stack
+def _mlp(network: Network) -> MLP:
+    mlp = mlp_of(network)
+    assert mlp is not None
+    return mlp
 
 
 class DenseGradients(Gradients):
     """Each layer is one matrix whose last column is the bias. Activations are [nodes + 1, rows],
     ending in a row of ones: with the rows last, narrow layers multiply several times faster."""
 
-    def __init__(self, network: Network, objective: Objective, effective_rows: float) -> None:
-        self.stack = _stack(network)
+    def __init__(self, learner: Learner) -> None:
+        self.mlp = _mlp(learner.network)
         # A further row of each matrix makes the next row of ones.
         self.extended = [
-            functional.pad(layer.weight.detach(), (0, 1, 0, 1)) for layer in self.stack.layers
+            functional.pad(layer.weight.detach(), (0, 1, 0, 1)) for layer in self.mlp.layers
         ]
         for matrix in self.extended:
             matrix[-1, -1] = 1
         self.matrices = [matrix[:-1] for matrix in self.extended]
-        for matrix, layer in zip(self.matrices, self.stack.layers, strict=True):
+        for matrix, layer in zip(self.matrices, self.mlp.layers, strict=True):
             matrix[:, -1], matrix.grad = layer.bias.detach(), torch.zeros_like(matrix)
-        super().__init__(network, objective, effective_rows)
-        self.activate, self.backward, self.needs_input = ACTIVATIONS[self.stack.activation]
+        super().__init__(learner)
+        self.activate, self.backward, self.needs_input = ACTIVATIONS[self.mlp.activation]
         # Converting to bfloat16 pays only for wide layers.
         self.mixed &= max(matrix.numel() for matrix in self.matrices) > 2000
         self.dtype = torch.bfloat16 if self.mixed else torch.float32
@@ -69,7 +73,7 @@ class DenseGradients(Gradients):
         self.transposed = [matrix[:-1, :-1].T for matrix in self.working]
         self.spaces: dict[int, tuple[list[Tensor], list[Tensor]]] = {}
 
-    def _tunables(self) -> list[ParameterGroup]:
+    def _groups(self) -> list[ParameterGroup]:
         roles = ["hidden"] * (len(self.matrices) - 1) + ["output"]
         return [
             ParameterGroup(m, m[:, :-1], role) for m, role in zip(self.matrices, roles, strict=True)
@@ -77,30 +81,35 @@ class DenseGradients(Gradients):
 
     def standardised(self, inputs: Inputs, rows: Array) -> Tensor:
         """[rows, inputs + 1]."""
-        x = self.stack.inputs(tensors(inputs, rows, self.objective.device))
+        x = self.mlp.inputs(tensors(inputs, rows, self.learner.device))
         return functional.pad(x, (0, 1), value=1)
 
-    def _table(self, deck: ShuffleBuffer, rows: Array) -> Tensor:
+    def _table(self, buffer: ShuffleBuffer, rows: Array) -> Tensor:
         """The standardised inputs, then the truth and the weight, so that one gather takes all."""
-        own = rows_of({name: deck.targets[name] for name in ("truth", "weight")}, rows)
+        own = rows_of({name: self.targets(buffer)[name] for name in ("truth", "weight")}, rows)
         return torch.cat(
-            [self.standardised(deck.inputs, rows), *(x.view(len(rows), -1) for x in own.values())],
+            [
+                self.standardised(buffer.table.inputs, rows),
+                *(x.view(len(rows), -1) for x in own.values()),
+            ],
             1,
         )
 
-    def over(self, deck: ShuffleBuffer, batches: Sequence[Array]) -> Iterator[Tensor]:
-        width, closed_form = self.matrices[0].shape[1], self.objective.closed_form
-        if width <= NARROW and deck.table is None:
-            pieces = np.array_split(deck.order, len(deck.order) * width // GATHERED + 1)
-            deck.table = torch.cat([self._table(deck, rows) for rows in pieces])
+    def over(self, buffer: ShuffleBuffer, batches: Sequence[Array]) -> Iterator[Tensor]:
+        width, closed_form = self.matrices[0].shape[1], self.learner.loss.closed_form
+        if any(type(each).loss is not Extension.loss for each in self.learner.extensions):
+            closed_form = None
+        if width <= NARROW and "matrix" not in buffer.tensors:
+            pieces = np.array_split(buffer.order, len(buffer.order) * width // GATHERED + 1)
+            buffer.tensors["matrix"] = torch.cat([self._table(buffer, rows) for rows in pieces])
         together = max(GATHERED // (len(batches[0]) * (width + 4)), 1)
         for first in range(0, len(batches), together):
             group = batches[first : first + together]
             places, sizes = np.concatenate(group), [len(batch) for batch in group]
-            if deck.table is None:
-                table = self._table(deck, deck.order[places])
+            if (whole := buffer.tensors.get("matrix")) is None:
+                table = self._table(buffer, buffer.order[places])
             else:
-                table = deck.table.index_select(0, torch.from_numpy(places).to(deck.table.device))
+                table = whole.index_select(0, torch.from_numpy(places).to(whole.device))
             table = table.T.contiguous()
             parts = (
                 table[:width].to(self.dtype),
@@ -116,8 +125,8 @@ class DenseGradients(Gradients):
                 else:
                     with torch.enable_grad():
                         outputs.requires_grad_()
-                        loss = self.objective(
-                            outputs.T[None], rows_of(deck.targets, deck.order[batch])
+                        loss = self.learner.training_loss(
+                            outputs.T[None], rows_of(self.targets(buffer), buffer.order[batch])
                         )
                         (slope,) = torch.autograd.grad(loss, outputs)
                     loss = loss.detach()
@@ -134,7 +143,7 @@ class DenseGradients(Gradients):
             self.spaces[rows] = nodes, [torch.empty_like(space[:-1]) for space in nodes]
         layers = [(x, x)]
         for matrix, space in zip(self.working, self.spaces[rows][0], strict=False):
-            if self.stack.activation == "relu":
+            if self.mlp.activation == "relu":
                 before = x = rectified_product(matrix, x, space)
             else:
                 before = x = product(matrix, x, space)
@@ -155,6 +164,6 @@ class DenseGradients(Gradients):
                 self.backward(slope, before[:-1])
 
     def write(self, weights: Sequence[Tensor], network: Network) -> None:
-        for layer, matrix in zip(_stack(network).layers, weights, strict=True):
+        for layer, matrix in zip(_mlp(network).layers, weights, strict=True):
             layer.weight.copy_(matrix[:, :-1])
             layer.bias.copy_(matrix[:, -1])

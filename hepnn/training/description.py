@@ -1,68 +1,92 @@
 """What a saved model says of the workflow that made it."""
 
-import ast
-from collections.abc import Iterator
-from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from pydantic import BaseModel
 
 from hepnn import __version__
-from hepnn.core.columns import Lists, Numbers, innermost
+from hepnn.core.columns import Array, Lists, Numbers, innermost
 from hepnn.core.layout import Layout
 from hepnn.datasets.dataset import Dataset
-from hepnn.datasets.ranges import training_ranges
+from hepnn.datasets.ranges import InputRange, training_ranges
 from hepnn.datasets.shards import ShardFile
-from hepnn.datasets.splitting import Splits, seen_in_training
-from hepnn.expressions.parsing import parse
-from hepnn.inference.saved_model import Description, SampleRecord
-from hepnn.training.config import ResolvedConfig
-from hepnn.workflow.learning import Model
-from hepnn.workflow.schema import Workflow
+from hepnn.datasets.splitting import Splits
+from hepnn.evaluation.metrics import Metrics
+from hepnn.events.folds import HASH_VERSION, Folds, Identity
+from hepnn.models.catalogue import MODELS
+from hepnn.models.probes import probes
+from hepnn.models.scorer import Ensemble, apply
+from hepnn.training.fitting import Trained
+from hepnn.workflow.schema import Selection
 
-_RELATIVE = ("delta_phi", "deltaphi", "delta_r", "deltar", "mt")
-
-
-def chosen_model(workflow: Workflow) -> Model:
-    """The default for particles is blind to azimuth, so it can't regress one."""
-    if workflow.model.type is not None:
-        return workflow.model
-    if workflow.goal == "reconstruct":
-        return workflow.model.model_copy(update={"type": "autoencoder"})
-    seen: set[str] = set()
-    words = (
-        w for text in workflow.targets.values() for w in _words(parse(text).tree, workflow, seen)
-    )
-    if any(word.lower().rpartition("_")[2] in ("px", "py", "phi") for word in words):
-        return workflow.model.model_copy(update={"type": "dnn"})
-    return workflow.model
+FORMAT = 3
+PROBES = 4
 
 
-def _words(node: ast.AST, workflow: Workflow, seen: set[str]) -> Iterator[str]:
-    """The branches and fields that an expression rests on, outside differences of angles."""
-    match node:
-        case (
-            ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name)) | ast.Attribute(attr=name)
-        ) if name.lower() in _RELATIVE:
-            return
-        case ast.Name(id=name) if name in workflow.define and name not in seen:
-            seen.add(name)
-            yield from _words(parse(workflow.define[name]).tree, workflow, seen)
-        case ast.Name(id=name) | ast.Attribute(attr=name):
-            yield name
-    for child in ast.iter_child_nodes(node):
-        yield from _words(child, workflow, seen)
+class SampleRecord(BaseModel):
+    """How a sample of the run was read."""
+
+    trained_on: bool
+    files: list[str]
+    tree: str | None
+    columns: list[str]
+    rename: dict[str, str]
+    defaults: dict[str, bool | int | float]
 
 
-def trained_layout(dataset: Dataset) -> Layout:
-    given, gaps = dataset.workflow.targets, dataset.counted("gaps", "train")
-    names = enumerate(dataset.target_names)
-    vectors = tuple(i for i, name in names if name not in given and name.endswith("_px"))
-    return replace(dataset.layout, gaps=tuple(sorted(gaps)), vectors=vectors)
+class Probe(BaseModel, ser_json_inf_nan="constants"):
+    """A few made-up events and their scores. Code that isn't hepnn's can change after training,
+    and these show it."""
+
+    inputs: dict[str, list[Any]]
+    scores: list[list[float]]
+
+    def scores_by(self, network: Ensemble) -> Array:
+        batch = {name: np.array(values, np.float32) for name, values in self.inputs.items()}
+        return apply(network, dict(batch), np.arange(PROBES))
 
 
-def reconstruction_names(outputs: int) -> list[str]:
-    return ["reconstruction_error", *(f"latent_{k}" for k in range(outputs - 1))]
+class Description(BaseModel):
+    """The content of model.json."""
+
+    format: int = FORMAT
+    fold_hash: int = HASH_VERSION
+    hepnn: str
+    task: str
+    selection: Selection
+    layout: Layout
+    model: dict[str, Any]
+    labels: list[str]
+    targets: list[str]
+    folds: Folds
+    identity: Identity
+    samples: list[SampleRecord]
+    kept: dict[str, tuple[str, bool]]
+    """Each kept branch's dtype and whether it is a list, for inputs that are empty."""
+    points: list[dict[str, float]] = []
+    """The values of a parameterised network's last numbers, at each of which it scores."""
+    ranges: dict[str, InputRange] = {}
+    """Of the inputs in training. Format 1 has none."""
+    inherited_files: list[str] = []
+    """What the runs that this one started from, or learned from, were trained on."""
+    probe: Probe | None = None
+
+    @property
+    def trained_files(self) -> set[str]:
+        own = (file for sample in self.samples if sample.trained_on for file in sample.files)
+        return {*own, *self.inherited_files}
 
 
-def describe(dataset: Dataset, splits: Splits, config: ResolvedConfig) -> Description:
+def describe(
+    dataset: Dataset,
+    splits: Splits,
+    trained: Trained,
+    task: str,
+    names: tuple[list[str], list[str]],
+) -> Description:
+    """`names` are those of the classes and of the targets that the outputs stand for."""
     workflow, kept, (file, shard) = dataset.workflow, {}, dataset.filled[0]
     for name, column in ShardFile(file.folder, shard).rows().kept.items() if workflow.keep else ():
         values = innermost(column)
@@ -76,26 +100,33 @@ def describe(dataset: Dataset, splits: Splits, config: ResolvedConfig) -> Descri
             **sample.model_dump(include={"tree", "columns", "rename", "defaults"}),
         )
         for sample, found, seen in zip(
-            workflow.samples.values(),
-            dataset.preflight.samples,
-            seen_in_training(workflow),
-            strict=True,
+            workflow.samples.values(), dataset.preflight.samples, dataset.seen, strict=True
         )
     ]
-    reconstructs = workflow.goal == "reconstruct"
+    config, probe = trained.config, None
+    if config.model["type"] not in MODELS.entries:
+        made_up = probes(trained.networks[0], config.layout, PROBES, 3, 0)
+        probe = Probe(inputs={name: x.tolist() for name, x in made_up.items()}, scores=[])
+        probe.scores = probe.scores_by(trained.networks[0]).tolist()
     return Description(
         hepnn=__version__,
+        task=task,
         selection=workflow.selection,
         layout=config.layout,
         model=config.model,
-        labels=[] if reconstructs else workflow.labels,
-        targets=reconstruction_names(config.outputs)
-        if reconstructs
-        else list(dataset.target_names),
+        labels=names[0],
+        targets=names[1],
         folds=splits.folds,
         identity=dataset.identity,
         samples=samples,
         kept=kept,
         points=workflow.points,
         ranges=training_ranges(dataset),
+        inherited_files=dataset.preflight.inherited_files,
+        probe=probe,
     )
+
+
+def provenance(mark: str) -> Metrics:
+    versions = {"hepnn": __version__, "torch": str(torch.__version__), "numpy": np.__version__}
+    return {"fingerprint": mark, "versions": versions, "threads": torch.get_num_threads()}

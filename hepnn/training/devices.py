@@ -5,6 +5,7 @@ from functools import cache
 import torch
 
 from hepnn.core.errors import WorkflowError
+from hepnn.models.shortcuts import cpu_has_bfloat16
 
 
 def choose_device(name: str) -> torch.device:
@@ -21,4 +22,4 @@ def has_bfloat16(device: torch.device) -> bool:
     """Whether bfloat16 products are done in hardware; emulated, they are slower than float32."""
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    return bool(torch.cpu._is_avx512_bf16_supported())
+    return cpu_has_bfloat16()

@@ -1,61 +1,51 @@
 """From a dataset and its splits to trained networks."""
 
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from hepnn.core.parallel import THREADS, Workers
 from hepnn.core.progress import SILENT, Progress
 from hepnn.datasets.dataset import VALIDATION_ROWS, Dataset
 from hepnn.datasets.splitting import Splits, split
-from hepnn.datasets.training_set import examples_of
-from hepnn.inference.predictor import Predictor
-from hepnn.inference.saved_model import SavedModel, output_count
-from hepnn.models.batches import apply
-from hepnn.models.scorer import Bag, Scorer, bagged
-from hepnn.training.boosting import boost
+from hepnn.datasets.training_set import training_set_of
+from hepnn.evaluation.estimate import Estimate
+from hepnn.models.scorer import Ensemble, FoldNetworks, Scorer, apply
+from hepnn.models.torch_state import own_torch_state
 from hepnn.training.checkpoints import Checkpoint, State
-from hepnn.training.config import ResolvedConfig, resolve
-from hepnn.training.description import chosen_model, describe, trained_layout
-from hepnn.training.examples import Examples
-from hepnn.training.objective import Objective, rows_of
+from hepnn.training.config import ResolvedConfig
+from hepnn.training.extensions.base import Extension
+from hepnn.training.learner import History, Learner
 from hepnn.training.pacing import affordable_steps
 from hepnn.training.ranks import ALONE, Ranks
-from hepnn.training.trainer import History, Trainer
-
-_GENERATOR = threading.RLock()  # torch has one for all of a Dask worker's threads
+from hepnn.training.rounds import fit_in_rounds
+from hepnn.training.trainer import Trainer
 
 
 @dataclass
 class Trained:
     config: ResolvedConfig
-    predictor: Predictor
+    networks: FoldNetworks
     histories: list[History]
     """Of each fold's first network."""
-    validation: list[tuple[float, float]]
-    """Each fold's validation loss and its error; with `ensemble`, those of the whole bag."""
+    validation: list[Estimate]
+    """Each fold's validation loss; with `ensemble`, that of the members' mean."""
     wanted_steps: int
     """What the recipe asks for, whatever `max_time` allowed."""
+    references: dict[str, FoldNetworks] = field(default_factory=dict)
+    """By an extension's name, the networks as they are without it."""
 
     @property
     def unfinished(self) -> bool:
         return self.config.recipe.steps < self.wanted_steps / 2
 
     @property
-    def parameters(self) -> int:
-        return sum(p.numel() for p in self.predictor.model.scorers[0].parameters())
-
-
-@contextmanager
-def _own_generator() -> Iterator[None]:
-    with _GENERATOR, torch.random.fork_rng(range(torch.cuda.device_count())):
-        yield
+    def validation_loss(self) -> Estimate:
+        """The folds' validation events overlap, so their errors are averaged."""
+        return Estimate(*map(float, np.mean(self.validation, axis=0)))
 
 
 @dataclass
@@ -64,22 +54,15 @@ class Job:
 
     dataset: Dataset
     config: ResolvedConfig
+    extensions: Sequence[Extension]
     fold: int
     member: int
     checkpoint: Checkpoint | None
 
-    @property
-    def seed(self) -> int:
-        entropy = [self.config.settings.seed, self.fold, self.member]
-        return int(np.random.SeedSequence(entropy).generate_state(1)[0])
-
-    def examples(self, splits: Splits) -> Examples:
-        planed = bool(self.config.settings.decorrelate)
-        return examples_of(self.dataset, splits, self.fold, self.seed, planed)
-
-    def trainer(self, splits: Splits, ranks: Ranks) -> Trainer:
-        examples = self.examples(splits)
-        return Trainer(self.config, examples, self.seed, ranks)
+    def learner(self, splits: Splits) -> Learner:
+        factors = [extension.fit_weights for extension in self.extensions]
+        events = training_set_of(self.dataset, splits, self.fold, self.member, factors)
+        return Learner(self.config, events, self.extensions)
 
     def run(
         self,
@@ -92,98 +75,119 @@ class Job:
         if saved and "result" in saved[1]:
             progress.advance(self.config.recipe.steps)
             return saved[1]["result"], History(**saved[0])
-        splits = splits or split(self.dataset)
-        with _own_generator():
-            if self.config.model["type"] == "bdt":
-                examples = self.examples(splits)
-                scorer, history = boost(self.config, examples, self.seed)
-                progress.advance(self.config.recipe.steps)
-            else:
-                trainer = self.trainer(splits, ranks)
-                scorer, history = trainer.scorer, trainer.run(progress, self.checkpoint, seconds)
-        state = {name: x.cpu() for name, x in scorer.state_dict().items()}
+        with own_torch_state(self.config.settings.device):
+            learner = self.learner(splits or split(self.dataset))
+            history = fit_network(learner, progress, ranks, self.checkpoint, seconds)
+        state = {name: x.cpu() for name, x in learner.scorer.state_dict().items()}
         if self.checkpoint and ranks.rank == 0:
             self.checkpoint.save(asdict(history), result=state)
         return state, history
 
-    def validate(self, bag: Bag, splits: Splits) -> tuple[float, float]:
-        examples = self.examples(splits)
-        with _own_generator():
-            objective = Objective(self.config, self.config.build(0), examples)
-        rows, width = examples.validation[:VALIDATION_ROWS], self.config.outputs
-        means = apply(bag, examples.resident.inputs, rows, 2 * width)[:, :width]
-        return objective.validation(
-            objective.as_outputs(means), rows_of(objective.targets(examples.resident), rows), rows
+    def validate(self, ensemble: Ensemble, splits: Splits) -> Estimate:
+        with own_torch_state(self.config.settings.device):
+            learner = self.learner(splits)
+        learner.loss.adopt_scaling(ensemble.scorers[0])
+        table, rows = learner.events.table, learner.events.validation[:VALIDATION_ROWS]
+        means = learner.loss.as_outputs(
+            apply(ensemble, table.inputs, rows)[:, : self.config.outputs]
         )
+        return learner.validation_loss(means, learner.targets(table.take(rows)), rows)
 
     def scorer(self, state: State) -> Scorer:
-        with _own_generator():
+        with own_torch_state(self.config.settings.device):
             scorer = self.config.build(0)
-        scorer.load_state_dict(state)
-        return scorer.to(self.config.settings.device).eval()
+            scorer.load_state_dict(state)
+        return scorer.to(self.config.settings.device)
 
 
-def config_of(dataset: Dataset, rows: int) -> ResolvedConfig:
-    workflow = dataset.workflow
-    outputs = output_count(workflow.labels, list(dataset.target_names)) or 1
-    with _own_generator():
-        return resolve(
-            workflow.goal,
-            trained_layout(dataset),
-            outputs,
-            chosen_model(workflow),
-            workflow.train,
-            rows,
-        )
-
-
-def fit(
-    dataset: Dataset,
-    splits: Splits,
+def fit_network(
+    learner: Learner,
     progress: Progress = SILENT,
-    checkpoints: Path | None = None,
-    workers: Workers = THREADS,
     ranks: Ranks = ALONE,
-) -> Trained:
-    def checkpoint(name: str) -> Checkpoint | None:
-        return Checkpoint(checkpoints / f"{name}.safetensors") if checkpoints else None
+    checkpoint: Checkpoint | None = None,
+    seconds: float | None = None,
+) -> History:
+    """In the model's own way, or else by gradient descent."""
+    if not learner.config.fits_itself:
+        return Trainer(learner, ranks).run(progress, checkpoint, seconds)
+    history = fit_in_rounds(learner)
+    progress.advance(learner.config.recipe.steps)
+    return history
 
-    config = config_of(dataset, round(dataset.table.prescale[splits.parts[0][0]].sum()))
-    members, folds = config.bag_size, splits.folds.count
-    jobs = [
-        Job(dataset, config, fold, member, checkpoint(f"{fold}-{member}"))
-        for fold in range(folds)
-        for member in range(members)
-    ]
-    wanted_steps, pace, results = config.recipe.steps, None, []
-    if config.settings.max_time:
-        # With `decorrelate`, each network is trained a second time to compare.
-        networks = len(jobs) * (2 if config.settings.decorrelate else 1)
-        pace = _Pace(jobs[0], networks, splits, checkpoint("steps"), ranks)
-        config = pace.config
-        jobs = [replace(job, config=config) for job in jobs]
-    progress.start("Training", config.recipe.steps * len(jobs))
-    if workers.remote:
+
+@dataclass
+class Fitting:
+    """The training of all of a dataset's networks: one for each fold and member."""
+
+    dataset: Dataset
+    splits: Splits
+    progress: Progress = SILENT
+    checkpoints: Path | None = None
+    workers: Workers = THREADS
+    ranks: Ranks = ALONE
+
+    def run(self, config: ResolvedConfig, extensions: Sequence[Extension]) -> Trained:
+        wanted_steps, pace = config.recipe.steps, None
+        if config.settings.max_time:
+            jobs = self._jobs(config, extensions)
+            networks = len(jobs) * (1 + sum(each.has_reference for each in extensions))
+            pace = _Pace(jobs[0], networks, self.splits, self._checkpoint("steps"), self.ranks)
+            config = pace.config
+        jobs, results = self._jobs(config, extensions), []
+        self.progress.start("Training", config.recipe.steps * len(jobs))
+        if pace and not self.workers.remote:
+            results.append(pace.train_first(self.progress))
+            config = pace.config.squeezed(results[0][1].steps)
+            jobs = self._jobs(config, extensions)
+        results += self._results(jobs[len(results) :])
+        networks_of_folds = self._networks(jobs, results)
+        histories = [history for _, history in results[:: config.members]]
+        validation = [
+            job.validate(ensemble, self.splits)
+            if config.members > 1
+            else Estimate(own.validation[own.best], own.validation_error)
+            for job, ensemble, own in zip(
+                jobs[:: config.members], networks_of_folds, histories, strict=True
+            )
+        ]
+        return Trained(config, networks_of_folds, histories, validation, wanted_steps)
+
+    def add_references(self, trained: Trained, extensions: Sequence[Extension]) -> None:
+        """Train the networks again without each extension that measures its effect that way."""
+        for left_out in (
+            each for each in extensions if each.has_reference and len(self.splits.test)
+        ):
+            others = [each for each in extensions if each is not left_out and not each.only_watches]
+            jobs = self._jobs(trained.config, others, f"without-{left_out.name}-")
+            stage = f"Training without {left_out.name}, to compare"
+            self.progress.start(stage, trained.config.recipe.steps * len(jobs))
+            trained.references[left_out.name] = self._networks(jobs, self._results(jobs))
+
+    def _checkpoint(self, name: str) -> Checkpoint | None:
+        return Checkpoint(self.checkpoints / f"{name}.safetensors") if self.checkpoints else None
+
+    def _jobs(
+        self, config: ResolvedConfig, extensions: Sequence[Extension], prefix: str = ""
+    ) -> list[Job]:
+        return [
+            Job(self.dataset, config, extensions, k, m, self._checkpoint(f"{prefix}{k}-{m}"))
+            for k in range(self.splits.folds.count)
+            for m in range(config.members)
+        ]
+
+    def _results(self, jobs: list[Job]) -> list[tuple[State, History]]:
+        if not self.workers.remote:
+            return [job.run(self.splits, self.progress, self.ranks) for job in jobs]
         done = {}
-        for position, result in workers.finished(Job.run, jobs):
+        for position, result in self.workers.finished(Job.run, jobs):
             done[position] = result
-            progress.advance(config.recipe.steps)
-        results = [done[position] for position in range(len(jobs))]
-    else:
-        results.append(pace.train_first(progress) if pace else jobs[0].run(splits, progress, ranks))
-        config = pace.config.squeezed(results[0][1].steps) if pace else config
-        results += [replace(job, config=config).run(splits, progress, ranks) for job in jobs[1:]]
-    each = [job.scorer(state) for job, (state, _) in zip(jobs, results, strict=True)]
-    scorers = [bagged(each[fold * members : (fold + 1) * members]) for fold in range(folds)]
-    model = SavedModel(describe(dataset, splits, config), scorers)
-    histories = [history for _, history in results[::members]]
-    validation = [
-        job.validate(bag, splits)
-        if isinstance(bag, Bag)
-        else (own.validation[own.best], own.validation_error)
-        for job, bag, own in zip(jobs[::members], scorers, histories, strict=True)
-    ]
-    return Trained(config, Predictor(model), histories, validation, wanted_steps)
+            self.progress.advance(jobs[position].config.recipe.steps)
+        return [done[position] for position in range(len(jobs))]
+
+    def _networks(self, jobs: list[Job], results: list[tuple[State, History]]) -> FoldNetworks:
+        each = [job.scorer(state) for job, (state, _) in zip(jobs, results, strict=True)]
+        size = jobs[0].config.members
+        return FoldNetworks(Ensemble(each[k : k + size]) for k in range(0, len(each), size))
 
 
 class _Pace:
@@ -200,8 +204,10 @@ class _Pace:
             self.deadline = None  # the time that is left isn't known
             self._plan(saved[0]["steps"], saved[0]["seconds"])
             return
-        with _own_generator():
-            self._plan(*affordable_steps(lambda: first.trainer(splits, ranks), seconds, networks))
+        with own_torch_state(first.config.settings.device):
+            self._plan(
+                *affordable_steps(lambda: Trainer(first.learner(splits), ranks), seconds, networks)
+            )
 
     def _plan(self, steps: int, seconds: float) -> None:
         self.config, self.seconds = self.first.config.with_steps(steps), seconds

@@ -2,49 +2,66 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from hepnn.core.columns import Array
+from hepnn.datasets.training_set import ShuffleBuffer
 from hepnn.models.base import Network
-from hepnn.models.batches import tensors
-from hepnn.training.objective import Objective, rows_of
+from hepnn.models.scorer import tensors
+from hepnn.training.learner import Learner, Targets, rows_of
 from hepnn.training.optim.recipes import ParameterGroup
-from hepnn.training.schedule import ShuffleBuffer
 
 
 class Gradients:
-    """`tunables` hold the weights that train."""
+    """`groups` hold the weights that train. Frozen ones are left alone, by the decay too."""
 
-    def __init__(self, network: Network, objective: Objective, effective_rows: float) -> None:
-        self.network, self.objective, self.effective_rows = network, objective, effective_rows
-        self.mixed = objective.settings.precision == "bfloat16"
-        self.tunables = self._tunables()
+    def __init__(self, learner: Learner) -> None:
+        self.learner, self.network, events = learner, learner.network, learner.events
+        self.mixed = learner.config.settings.precision == "bfloat16"
+        weight = events.table.values["training_weight"][events.rows].astype(np.float64)
+        self.effective_rows = float(
+            weight.sum() ** 2 / np.square(weight).sum() * max(events.count / len(weight), 1)
+        )
+        self.groups = self._groups()
 
-    def _tunables(self) -> list[ParameterGroup]:
-        tunables = []
-        for name, parameter in self.network.named_parameters():
+    def _groups(self) -> list[ParameterGroup]:
+        groups = []
+        for name, parameter in _trainable(self.network).items():
             is_matrix = "weight" in name.rpartition(".")[2] and parameter.ndim > 1
             role = "other" if not is_matrix else "output" if "output" in name else "hidden"
             decaying = parameter if parameter.ndim > 1 else None
-            tunables.append(ParameterGroup(parameter, decaying, role, *self.network.tuning(name)))
-        return tunables
+            groups.append(ParameterGroup(parameter, decaying, role, *self.network.tuning(name)))
+        return groups
 
-    def over(self, deck: ShuffleBuffer, batches: Sequence[Array]) -> Iterator[Tensor]:
+    def targets(self, buffer: ShuffleBuffer) -> Targets:
+        if "targets" not in buffer.tensors:
+            buffer.tensors["targets"] = self.learner.targets(buffer.table)
+        targets: Targets = buffer.tensors["targets"]
+        return targets
+
+    def over(self, buffer: ShuffleBuffer, batches: Sequence[Array]) -> Iterator[Tensor]:
         """Set the gradients for each batch in turn, and give its loss."""
-        device = self.objective.device
-        for rows in map(deck.order.take, batches):
-            for tunable in self.tunables:
-                tunable.tensor.grad = None
+        device, targets = self.learner.device, self.targets(buffer)
+        for rows in map(buffer.order.take, batches):
+            for group in self.groups:
+                group.tensor.grad = None
             with torch.enable_grad():
                 with torch.autocast(device.type, torch.bfloat16, self.mixed):
-                    outputs = self.network.member_outputs(tensors(deck.inputs, rows, device))
-                loss = self.objective(outputs.float(), rows_of(deck.targets, rows))
+                    outputs = self.network.member_outputs(
+                        tensors(buffer.table.inputs, rows, device)
+                    )
+                loss = self.learner.training_loss(outputs.float(), rows_of(targets, rows))
                 torch.autograd.backward(loss + self.network.penalty(self.effective_rows))
             yield loss.detach()
 
     def write(self, weights: Sequence[Tensor], network: Network) -> None:
-        """Put values like those of the tunables into a copy of the network."""
-        torch._foreach_copy_(list(network.parameters()), list(weights))
+        """Put values like those of the groups into a copy of the network."""
+        torch._foreach_copy_(list(_trainable(network).values()), list(weights))
         for buffer, own in zip(network.buffers(), self.network.buffers(), strict=True):
             buffer.copy_(own)
+
+
+def _trainable(network: Network) -> dict[str, Tensor]:
+    return {name: x for name, x in network.named_parameters() if x.requires_grad}

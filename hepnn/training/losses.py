@@ -2,114 +2,139 @@
 
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-Loss = Callable[[Tensor, Tensor, Tensor], Tensor]
-"""Outputs as [members, rows, outputs], the truth and the weights, to a weighted loss per row."""
+from hepnn.core.columns import Array
+from hepnn.datasets.training_set import TrainingSet
+from hepnn.events.table import Table
+from hepnn.models.scorer import Scorer
+from hepnn.workflow.learning import Train
 
 ClosedForm = Callable[[Tensor, Tensor, Tensor], tuple[Tensor, Tensor]]
 """Outputs and truth as [outputs, rows], and each row's share, to the loss and its gradient."""
-
 MIXING = 0.04
 
-_DISTANCES: dict[str, Callable[[Tensor], Tensor]] = {
-    "mse": torch.square,
-    "mae": torch.abs,
-    "huber": lambda x: functional.huber_loss(x, torch.zeros_like(x), reduction="none"),
-}
+
+class Loss:
+    """A task's loss, set up for one network and its training events."""
+
+    closed_form: ClosedForm | None = None
+    """A quicker way to the same loss and its gradient. A subclass inherits none."""
+
+    def __init__(self, scorer: Scorer, events: TrainingSet, settings: Train) -> None:
+        self.signed = events.signed
+
+    def truth(self, table: Table) -> Tensor:
+        """What the outputs are compared with, for each row."""
+        return torch.from_numpy(table.label).long()
+
+    def __call__(self, outputs: Tensor, truth: Tensor, weights: Tensor) -> Tensor:
+        """The weighted loss of each row, from outputs of [members, rows, outputs]."""
+        raise NotImplementedError
+
+    def as_outputs(self, scores: Array) -> Tensor:
+        """What a network would have to give, for its scorer to give these."""
+        return torch.from_numpy(scores)
+
+    def curvature(self, outputs: Tensor) -> Tensor:
+        """For boosting: the second derivative for each output, at unit weight."""
+        return torch.full_like(outputs, 2)
+
+    def adopt_scaling(self, scorer: Scorer) -> None:
+        """Standardise the truth as this trained scorer does."""
 
 
-def cross_entropy(signed: bool) -> Loss:
+class CrossEntropy(Loss):
     """With negative weights, the prediction and the label are both mixed with a little of the
     uniform distribution. That leaves the minimum where it was, and bounds the logarithm."""
 
-    def loss(logits: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
-        if logits.shape[-1] == 1:
-            if not signed:
-                return weights * functional.softplus(logits[..., 0] * (2 * labels - 1)).mean(0)
-            logits = functional.pad(logits, (0, 1))
-        classes = logits.shape[-1]
-        truth = functional.one_hot(labels, classes)
-        if not signed:
-            return -weights * (logits.log_softmax(-1) * truth).sum(-1).mean(0)
-        predicted = logits.softmax(-1) * (1 - MIXING) + MIXING / classes
+    def __init__(self, scorer: Scorer, events: TrainingSet, settings: Train) -> None:
+        super().__init__(scorer, events, settings)
+        if type(self) is CrossEntropy and scorer.network.outputs == 1 and not self.signed:
+            self.closed_form = _logistic_with_slope
+
+    def __call__(self, outputs: Tensor, truth: Tensor, weights: Tensor) -> Tensor:
+        if outputs.shape[-1] == 1:  # the logit of the first class, whose label is 0
+            if not self.signed:
+                return weights * functional.softplus(outputs[..., 0] * (2 * truth - 1)).mean(0)
+            outputs = functional.pad(outputs, (0, 1))
+        classes = outputs.shape[-1]
+        truth = functional.one_hot(truth, classes)
+        if not self.signed:
+            return -weights * (outputs.log_softmax(-1) * truth).sum(-1).mean(0)
+        predicted = outputs.softmax(-1) * (1 - MIXING) + MIXING / classes
         mixed = truth * (1 - MIXING) + MIXING / classes
         return -weights * (predicted.log() * mixed).sum(-1).mean(0)
 
-    return loss
+    def as_outputs(self, scores: Array) -> Tensor:
+        values = torch.from_numpy(scores)
+        return values.logit(1e-7) if values.shape[1] == 1 else values.clamp(min=1e-30).log()
+
+    def curvature(self, outputs: Tensor) -> Tensor:
+        p = outputs.sigmoid() if outputs.shape[1] == 1 else outputs.softmax(-1)
+        return (p * (1 - p)).clamp(min=0.02 if self.signed else 1e-4)
 
 
-def regression(name: str, limits: tuple[Tensor, Tensor] | None) -> Loss:
-    """With negative weights, `limits` is the targets' range: no event gains by leaving it."""
-    distance = _DISTANCES[name]
+class Distance(Loss):
+    """How far the outputs are from the standardised targets, as `train.loss` measures it. With
+    negative weights, no event gains by an output that leaves the targets' range."""
 
-    def loss(outputs: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
-        if limits is None:
-            return weights * distance(outputs - targets).mean((0, 2))
-        inside = outputs.clamp(*limits)
-        excess = distance(outputs - inside).mean((0, 2))
-        return weights * distance(inside - targets).mean((0, 2)) + weights.abs() * excess
+    def __init__(self, scorer: Scorer, events: TrainingSet, settings: Train) -> None:
+        super().__init__(scorer, events, settings)
+        self.name = settings.loss
+        columns = np.ascontiguousarray(events.table.values["targets"][events.rows].T)
+        self.ends = low, high = columns.min(1), columns.max(1)
+        self.centre, self.scale = columns.mean(1), np.where(high > low, columns.std(1), 1)
+        for px in scorer.network.layout.vectors if scorer.network.turns_vectors else ():
+            self.centre[px : px + 2], self.scale[px : px + 2] = 0, self.scale[px : px + 2].mean()
+        scorer.centre.copy_(torch.from_numpy(self.centre))
+        scorer.scale.copy_(torch.from_numpy(self.scale))
+        if type(self) is Distance and self.name == "mse" and not self.signed:
+            self.closed_form = _squares_with_slope
 
-    return loss
+    def adopt_scaling(self, scorer: Scorer) -> None:
+        self.centre, self.scale = (x.cpu().double().numpy() for x in (scorer.centre, scorer.scale))
+
+    def truth(self, table: Table) -> Tensor:
+        return self.as_outputs(table.values["targets"])
+
+    def as_outputs(self, scores: Array) -> Tensor:
+        return torch.from_numpy(scores - self.centre).div_(torch.from_numpy(self.scale)).float()
+
+    def distance(self, residuals: Tensor) -> Tensor:
+        """Of each standardised prediction − truth."""
+        if self.name == "huber":
+            return functional.huber_loss(residuals, torch.zeros_like(residuals), reduction="none")
+        return residuals.abs() if self.name == "mae" else residuals.square()
+
+    def __call__(self, outputs: Tensor, truth: Tensor, weights: Tensor) -> Tensor:
+        if not self.signed:
+            return weights * self.distance(outputs - truth).mean((0, 2))
+        inside = outputs.clamp(*(self.as_outputs(end).to(outputs.device) for end in self.ends))
+        excess = self.distance(outputs - inside).mean((0, 2))
+        return weights * self.distance(inside - truth).mean((0, 2)) + weights.abs() * excess
 
 
-def squares_with_slope(outputs: Tensor, targets: Tensor, shares: Tensor) -> tuple[Tensor, Tensor]:
+class ReconstructionError(Loss):
+    """The network's first output is its own error. Under a negative weight, an error that grew
+    without bound would pay, so past a few times an untrained network's it counts against."""
+
+    def __call__(self, outputs: Tensor, truth: Tensor, weights: Tensor) -> Tensor:
+        error = outputs[..., 0].mean(0)
+        if not self.signed:
+            return weights * error
+        return weights * error.clamp(max=4) + weights.abs() * (error - 4).clamp(min=0)
+
+
+def _squares_with_slope(outputs: Tensor, targets: Tensor, shares: Tensor) -> tuple[Tensor, Tensor]:
     residuals = outputs.sub_(targets)
     half = residuals * (shares / len(outputs))
     return torch.dot(half.view(-1), residuals.view(-1)), half.add_(half)
 
 
-def logistic_with_slope(logits: Tensor, labels: Tensor, shares: Tensor) -> tuple[Tensor, Tensor]:
-    wrong = logits * (2 * labels - 1)
-    return torch.dot(functional.softplus(wrong)[0], shares), (
-        logits.sigmoid() + labels - 1
-    ) * shares
-
-
-def reconstruction(signed: bool) -> Loss:
-    """The network's first output is its own error. Under a negative weight, an error that grew
-    without bound would pay, so past a few times an untrained network's it counts against."""
-
-    def loss(outputs: Tensor, _: Tensor, weights: Tensor) -> Tensor:
-        error = outputs[..., 0].mean(0)
-        if not signed:
-            return weights * error
-        return weights * error.clamp(max=4) + weights.abs() * (error - 4).clamp(min=0)
-
-    return loss
-
-
-def distillation(outputs: Tensor, taught: Tensor, temperature: float | None) -> Tensor:
-    """Each row's distance from a teacher's probabilities or, with no `temperature`, its targets.
-    It is 0 where the teacher gave none."""
-    known = ~taught[:, 0].isnan()
-    if temperature is None:
-        return (outputs - taught.nan_to_num()).square().mean((0, 2)) * known
-    if outputs.shape[-1] == 1:
-        outputs, taught = functional.pad(outputs, (0, 1)), torch.cat([taught, 1 - taught], 1)
-    soft = (taught.nan_to_num(1).clamp(min=1e-7).log() / temperature).log_softmax(-1)
-    divergence = soft.exp() * (soft - (outputs / temperature).log_softmax(-1))
-    return divergence.sum(-1).mean(0) * temperature**2 * known
-
-
-def distance_correlation(
-    first: Tensor, second: Tensor, weights: Tensor, floor: float = 0
-) -> Tensor:
-    """The square of Székely's distance correlation, which is 0 only for independent quantities.
-    `floor` adds to the first's distance variance."""
-    if len(weights) < 4 or not weights.sum() > 0:
-        return first.sum() * 0
-    shares = weights / weights.sum()
-
-    def centred(values: Tensor) -> Tensor:
-        distances = (values[:, None] - values).abs()
-        means = distances @ shares
-        return distances - means - (means[:, None] - means @ shares)
-
-    a, b = centred(first), centred(second)
-    ab, aa, bb = (shares @ (x * y) @ shares for x, y in ((a, b), (a, a), (b, b)))
-    # An event paired with itself would add about 1 / events even for independent quantities.
-    ab = ab - (shares**2 * a.diagonal() * b.diagonal()).sum()
-    return (ab / ((aa.abs() + floor) * bb.abs()).clamp(min=1e-12).sqrt()).clamp(-1, 1)
+def _logistic_with_slope(logits: Tensor, labels: Tensor, shares: Tensor) -> tuple[Tensor, Tensor]:
+    loss = torch.dot(functional.softplus(logits * (2 * labels - 1))[0], shares)
+    return loss, (logits.sigmoid() + labels - 1) * shares

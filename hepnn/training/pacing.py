@@ -22,7 +22,7 @@ def affordable_steps(
     """The steps and the seconds for each of that many networks, from timing the start of one."""
     began = time.perf_counter()
     trainer = make()
-    trainer.table = trainer.timetable(10**9)
+    trainer.schedule = trainer.plan(10**9)
     setup, broadcast = time.perf_counter() - began, trainer.ranks.broadcast
     done, size, per_step = 0, 1, 0.0
     while True:  # the first steps pay for allocations, so only the later half counts
@@ -41,9 +41,10 @@ def affordable_steps(
     # However long the validations take, the steps keep half of the time.
     fewest = steps / 2
     for _ in range(4):  # the number of validations depends on the number of steps
-        table = trainer.timetable(max(int(steps), 1))
+        schedule = trainer.plan(max(int(steps), 1))
         between = (
-            per_validation / table.validation_gap + per_revival * table.revivals / table.planned
+            per_validation / schedule.validation_gap
+            + per_revival * schedule.revivals / schedule.planned
         )
         steps = max(left / (per_step + between), fewest)
     return broadcast((max(int(steps), 1), left))

@@ -1,4 +1,4 @@
-"""Moves a plain stack's idle nodes to where they help.
+"""Moves a multilayer perceptron's idle nodes to where they help.
 
 A node's worth is the error that its removal leaves in the next layer, once the other nodes have
 been refitted to stand in for it. The least worthy are removed that way. Each then becomes the twin
@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from hepnn.models.products import product
+from hepnn.models.shortcuts import product
 
 WIDEST = 1024
 CHEAP = 0.25  # a node moves only if it is worth less than this share of its new twin

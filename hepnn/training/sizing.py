@@ -13,6 +13,7 @@ from torch.overrides import TorchFunctionMode
 from hepnn.core.errors import WorkflowError
 from hepnn.core.layout import Layout
 from hepnn.models.catalogue import build_network
+from hepnn.models.torch_state import own_torch_state
 
 # Float32 weights with their gradient, average, best and validated copies and two moments.
 BYTES_PER_PARAMETER = 4 * 8
@@ -60,7 +61,7 @@ def require_room(
 ) -> None:
     options = {key: value for key, value in model.items() if key != "init"}
     with (
-        torch.random.fork_rng([]),
+        own_torch_state(),
         _DryRun(BYTES_PER_PARAMETER + 4 * model.get("ensemble", 1)) as run,
     ):
         network = build_network(options, layout, outputs)

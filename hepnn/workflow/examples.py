@@ -34,8 +34,22 @@ def examples() -> dict[str, str]:
     }
 
 
-def example(name: str, folder: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
-    """Return the workflow's path."""
+def example(name: str, folder: str | os.PathLike[str] = ".", *, overwrite: bool = False) -> Path:
+    """Copy an example workflow with its sample files, as `hepnn example` does.
+
+    Args:
+        name: Such as `quickstart`. `hepnn example` lists them.
+        folder: Where to put it.
+        overwrite: Replace an unedited copy there.
+
+    Returns:
+        The workflow's path.
+
+    Examples:
+        >>> import hepnn
+        >>> hepnn.example("quickstart", "copy").name
+        'quickstart.yaml'
+    """
     known = examples()
     name = name.removesuffix(".yaml").lower()
     name = name if name in known else next((n for n in known if Path(n).name == name), name)

@@ -99,7 +99,7 @@ class GeneratedJets(Clustering):
     max_pt: PositiveFloat | None = None
     """In GeV."""
     max_eta: PositiveFloat | None = None
-    """The largest |η|."""
+    """The largest absolute η."""
     match: Annotated[list[PositiveInt], one_or_more(int)] = []
     """PDG ids, of either sign. Keeps the jets with such a hard-process particle within `radius`,
     and stores its id as `Jet_parton`."""

@@ -16,6 +16,7 @@ from pydantic import (
 )
 from pydantic.json_schema import SkipJsonSchema
 
+from hepnn.core.names import COMMON_MODEL_KEYS
 from hepnn.workflow.section import (
     Formula,
     Formulas,
@@ -74,7 +75,7 @@ class Model(Section):
     particles, else `dnn`. It is `dnn` too if `features` is set or a target is an azimuth, px or
     py."""
     hidden: Widths | None = None
-    """Widths of the last, dense layers. With this given, a `dnn` is exactly that plain stack."""
+    """Widths of the last, dense layers. With these, a `dnn` is that multilayer perceptron (MLP)."""
     nodes: int | None = Field(None, gt=0, le=4096)
     """`dnn`, `interaction`, `lstm`: the size of a layer or state."""
     depth: int | None = Field(None, gt=0, le=32)
@@ -115,8 +116,8 @@ class Model(Section):
     trees: int | None = Field(None, gt=0, le=20_000)
     """`bdt`: the most trees. Validation events choose how many are kept."""
     init: Annotated[Init, choice(Init)] | None = None
-    """Variance-preserving initial weights, with zero biases. Default: `glorot` for a plain
-    regression, else torch's own."""
+    """Variance-preserving initial weights, with zero biases. Default: `glorot` for a `dnn`
+    that regresses, else torch's own."""
     ensemble: int | None = Field(None, ge=1, le=100)
     """Bagging: this many networks, each on a bootstrap of the events. The output is their mean,
     and `<output>_spread` their standard deviation."""
@@ -127,8 +128,13 @@ class Model(Section):
         given = {"type": given} if isinstance(given, str) else given
         if not isinstance(given, dict) or str(given.get("type") or "dnn").lower() in BUILT_IN:
             return given
-        own = {key: value for key, value in given.items() if key not in cls.model_fields}
-        known = {key: value for key, value in given.items() if key not in own}
+        # A plugin's `width` or `depth` is its own, whatever the built-in networks mean by it.
+        own = {
+            key: value
+            for key, value in given.items()
+            if key not in (*COMMON_MODEL_KEYS, "options") and value is not None
+        }
+        known = {key: given.get(key) for key in (*COMMON_MODEL_KEYS, "options")}
         return known | {"options": (known.get("options") or {}) | own}
 
     @model_serializer(mode="wrap")
@@ -140,7 +146,7 @@ class Model(Section):
 
 
 class Pretrain(Section):
-    """Trains a plain `dnn`'s hidden layers one by one, without labels, before the usual training.
+    """Trains an MLP's hidden layers one by one, without labels, before the usual training.
     The method's name alone will do."""
 
     method: Annotated[Method, choice(Method)] = "autoencoder"
@@ -185,7 +191,7 @@ class Train(Section):
     batch_size: PositiveInt | None = None
     """Events per step."""
     optimizer: Annotated[Optimizer, choice(Optimizer)] | None = None
-    """Default: `soap` for a plain regression, else `muon`."""
+    """Default: `soap` for an MLP that regresses, else `muon`."""
     learning_rate: PositiveFloat | None = None
     """The peak rate. The default suits the optimiser."""
     schedule: Annotated[Schedule, choice(Schedule)] = "linear"
@@ -195,7 +201,7 @@ class Train(Section):
     averaging: float | None = Field(None, ge=0, lt=1)
     """The decay of the running average of the weights, which is what is kept. 0 is none."""
     revive: bool | None = None
-    """Replace a plain `dnn`'s dead nodes, and in a regression its least useful. Default: true."""
+    """Replace an MLP's dead nodes, and in a regression its least useful. Default: true."""
     patience: PositiveInt | None = None
     """Stop after this many epochs without a better validation loss."""
     loss: Annotated[Loss, choice(Loss)] | None = None
@@ -212,6 +218,11 @@ class Train(Section):
     """Unsupervised pre-training."""
     teacher: Teacher | None = None
     """A run to distil."""
+    start_from: Text | None = None
+    """Fine-tuning: a finished run's folder, relative to the workflow file. Each fold's network
+    starts from that run's network of the same fold. `none` is a random start."""
+    extensions: dict[str, JsonValue] = {}
+    """`{name: settings}` for registered extensions."""
     precision: Annotated[Precision, choice(Precision)] = "auto"
     """Of the products in training. `auto` is bfloat16 for classifiers where the hardware has it.
     Scoring is always float32."""
@@ -223,7 +234,9 @@ class Train(Section):
     """Seconds between checkpoints."""
 
     @model_validator(mode="after")
-    def _one_length(self) -> Self:
+    def _consistent(self) -> Self:
+        if (self.start_from or "").lower() == "none":
+            self.start_from = None
         if self.epochs and self.steps:
             raise refusal("give 'epochs' or 'steps', not both", "steps")
         if self.planned_steps and not self.planned_steps // 3 < (self.steps or 0):

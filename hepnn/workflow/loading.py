@@ -1,37 +1,49 @@
 """From a file, a dict or command-line overrides to a validated workflow."""
 
 import glob
+import io
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-from pydantic import BaseModel, ValidationError
 from ruamel.yaml import YAML
 
 from hepnn.core.errors import KeyPath, WorkflowError, suggestion
 from hepnn.workflow.generators import Pythia
 from hepnn.workflow.scan import SETTINGS, Changes
 from hepnn.workflow.schema import Workflow, locate
+from hepnn.workflow.validation import validated
 from hepnn.workflow.yaml_text import MAX_BYTES, parse_yaml
 
-Schema = TypeVar("Schema", bound=BaseModel)
 WorkflowLike = str | os.PathLike[str] | Mapping[str, Any] | Workflow
 
 
-def load_workflow(given: WorkflowLike, overrides: Sequence[str] = ()) -> Workflow:
-    """Validate a workflow. `overrides` are "dotted.key=value" with YAML values."""
+Overrides = str | Sequence[str] | Mapping[str, Any] | None
+"""`{"dotted.key": value}`, or "dotted.key=value" with a YAML value, as for --set."""
+
+
+def changes_of(overrides: Overrides) -> Changes:
+    if isinstance(overrides, Mapping):
+        return {str(key): value for key, value in overrides.items()}
     changes: Changes = {}
-    for override in overrides:
-        dotted, equals, text = override.partition("=")
+    for override in [overrides] if isinstance(overrides, str) else overrides or ():
+        dotted, equals, text = str(override).partition("=")
         if not equals:
             raise WorkflowError(f"--set takes key=value, not '{override}'")
         changes.pop(dotted.strip(), None)
         changes[dotted.strip()] = parse_yaml(text, f"--set {dotted}")[0]
+    return changes
+
+
+def load_workflow(given: WorkflowLike, overrides: Overrides = None) -> Workflow:
+    changes = changes_of(overrides)
     if isinstance(given, Workflow):
         return changed(given, changes) if changes or given.preset else given
     if isinstance(given, Mapping):
         return _built(dict(given), changes, "", {})
+    if not isinstance(given, str | os.PathLike):
+        raise WorkflowError(f"a workflow is a path, a dict or a Workflow, not {given!r:.60}")
     file = os.fspath(given)
     try:
         with Path(file).open("rb") as stream:
@@ -64,7 +76,7 @@ def _built(
         first = [(str(k), v, lines.get(("presets", preset, k), 0)) for k, v in chosen.items()]
         edits = [*first, *edits, ("preset", None, 0)]
     for dotted, value, line in edits:
-        key = tuple(dotted.split("."))
+        key = _key(data, dotted)
         if key[0] == "scan" and key[1:] and key[1] not in SETTINGS:
             key = ("scan", ".".join(key[1:]))
         data = _with(data, key, value)
@@ -85,7 +97,18 @@ def _built(
             patterns[:] = [_anchored(pattern, folder) for pattern in patterns]
     if teacher := workflow.train.teacher:
         teacher.run = str(folder.absolute() / Path(teacher.run).expanduser())
+    if start := workflow.train.start_from:
+        workflow.train.start_from = str(folder.absolute() / Path(start).expanduser())
     return workflow
+
+
+def _key(data: Any, dotted: str) -> tuple[str, ...]:
+    """A sample's name may itself have dots, as m_62.5 has."""
+    samples = data.get("samples") if isinstance(data.get("samples"), dict) else {}
+    for name in sorted(map(str, samples), key=len, reverse=True):
+        if f"{dotted}.".startswith(start := f"samples.{name}."):
+            return ("samples", name, *filter(None, dotted[len(start) :].split(".")))
+    return tuple(dotted.split("."))
 
 
 def _with(data: Any, key: tuple[str, ...], value: Any) -> Any:
@@ -106,43 +129,15 @@ def _anchored(pattern: str, folder: Path) -> str:
     return str(literal if literal.exists() else glob.escape(str(folder.absolute())) / path)
 
 
-def validated(schema: type[Schema], data: Any) -> Schema:
-    """Validate, and turn pydantic's list of errors into one message."""
-    try:
-        return schema.model_validate(data)
-    except ValidationError as invalid:
-        error = invalid.errors()[0]
-        key = _present(data, (*error["loc"], *error.get("ctx", {}).get("key", ())))
-        message = error["msg"]
-        if error["type"] == "missing":
-            message = f"'{error['loc'][-1]}' is required"
-        elif error["type"] in ("model_type", "dict_type", "model_attributes_type"):
-            message = f"expected keys with values, but got {error['input']!r:.60}"
-        elif error["type"] == "string_pattern_mismatch" and "[key]" in error["loc"]:
-            message = "a name is made of letters, digits and _, and starts with no digit"
-        elif error["type"] != "refusal":
-            message = f"{message[0].lower()}{message[1:]}, but got {error['input']!r:.60}"
-        raise WorkflowError(message, key=key) from None
-
-
-def _present(data: Any, location: KeyPath) -> KeyPath:
-    """The location without the names that pydantic adds for the members of a union."""
-    key: list[str | int] = []
-    for part in location:
-        if isinstance(data, dict) and part in data:
-            key.append(str(part))
-        elif isinstance(data, list) and isinstance(part, int) and part < len(data):
-            key.append(part)
-        else:
-            continue
-        data = data[part]
-    return tuple(key)
-
-
-def save_workflow(workflow: Workflow, path: Path) -> None:
-    """Write the workflow with every default."""
-    yaml = YAML(typ="safe", pure=True)
+def workflow_text(workflow: Workflow) -> str:
+    """As YAML, with every default."""
+    yaml, text = YAML(typ="safe", pure=True), io.StringIO()
     yaml.default_flow_style = False
     yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
     data = workflow.model_dump(mode="json", exclude_none=True, exclude={"presets", "scan"})
-    yaml.dump({"samples": data.pop("samples"), **data}, path)
+    yaml.dump({"samples": data.pop("samples"), **data}, text)
+    return text.getvalue()
+
+
+def save_workflow(workflow: Workflow, path: Path) -> None:
+    path.write_text(workflow_text(workflow), encoding="utf-8")

@@ -1,11 +1,17 @@
 """The workflow's top level."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PrivateAttr, model_validator
+from pydantic import (
+    Field,
+    ModelWrapValidatorHandler,
+    NonNegativeFloat,
+    PositiveFloat,
+    PrivateAttr,
+    model_validator,
+)
 
 from hepnn.core.errors import HepnnError, KeyPath, suggestion
 from hepnn.workflow.learning import Model, Split, Train
@@ -23,13 +29,9 @@ from hepnn.workflow.section import (
     refusal,
 )
 from hepnn.workflow.systematics import Templates, Variation
+from hepnn.workflow.validation import as_refusal
 
-Task = Literal["classify", "regress", "reconstruct"]
 Figure = Literal["asimov", "ams"]
-ANOMALY, NORMAL = "anomaly", "normal"
-_SIGNAL = re.compile(r"(?<![a-z])(signals?|sig)(?![a-z])", re.IGNORECASE)
-_BACKGROUND = re.compile(r"backgrounds?|(?<![a-z])(bkgd?|bg|bck?g)(?![a-z])", re.IGNORECASE)
-_NEGATED = re.compile(r"(?<![a-z])(non?|not|anti|fake)(?![a-z])", re.IGNORECASE)
 Style = Literal["plain", "ATLAS", "CMS", "LHCb", "ALICE", "DUNE"]
 
 
@@ -105,9 +107,9 @@ class Workflow(Selection):
     """The samples, by name."""
     luminosity: PositiveFloat | None = None
     """In 1/fb."""
-    task: Annotated[Task, choice(Task)] | None = None
-    """Default: `regress` if there are `targets`, `reconstruct` for an autoencoder, else
-    `classify`."""
+    task: str | None = None
+    """`classify`, `regress`, `reconstruct` or a registered task. Default: `regress` if there are
+    `targets`, `reconstruct` for an autoencoder, else `classify`."""
     targets: dict[Name, Formula] = {}
     """`{name: expression}`. A particle gives `name_px`, `name_py`, `name_pz` and `name_e`."""
     classes: dict[str, Formula] = {}
@@ -150,12 +152,7 @@ class Workflow(Selection):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.task is not None and (self.task == "regress") != bool(self.targets):
-            raise refusal("'regress' needs targets, and the other tasks take none", "task")
-        self._check_task()
-        self._check_signal()
         self._check_sample_names()
-        self._check_parameters()
         if self.targets and self.classes:
             raise refusal("a regression has no classes; cut with 'select'", "classes")
         if self.targets and self.train.reweight:
@@ -172,29 +169,11 @@ class Workflow(Selection):
                 raise refusal("a cross section needs 'luminosity', in 1/fb", *key)
         return self
 
-    def _check_task(self) -> None:
-        goal, kind, train = self.goal, (self.model.type or "").lower(), self.train
-        if kind and (kind == "autoencoder") != (goal == "reconstruct"):
-            raise refusal("an autoencoder reconstructs, and nothing else does", "model", "type")
-        if goal == "reconstruct":
-            if self.classes:
-                raise refusal("give the anomalies a sample with 'use: test' and a cut", "classes")
-            for key in ("reweight", "loss", "teacher"):
-                if getattr(train, key):
-                    raise refusal(f"an autoencoder takes no '{key}'", "train", key)
-        if train.decorrelate and (goal != "classify" or len(self.labels) > 2):
-            raise refusal("'decorrelate' is for signal against background", "train", "decorrelate")
-
-    def _check_signal(self) -> None:
-        if self.signal and self.goal != "classify":
-            raise refusal("only a classifier has classes to choose the signal from", "signal")
-        for name in self.signal:
-            if name not in (classes := self._listed_classes):
-                raise refusal(f"'{name}' isn't a class. {suggestion(name, classes)}", "signal")
-            if name.lower() == "background":
-                raise refusal("the background can't be the signal; rename the class", "signal")
-        if self.signal and set(self.signal) == set(self._listed_classes):
-            raise refusal("some class has to be the background", "signal")
+    @model_validator(mode="wrap")
+    @classmethod
+    def _one_message(cls, given: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        with as_refusal(given):
+            return validate(given)
 
     def _check_sample_names(self) -> None:
         simulated = [name for name, sample in self.samples.items() if sample.use != "data"]
@@ -217,34 +196,6 @@ class Workflow(Selection):
             for name in set(names) - set(known):
                 raise refusal(f"'{name}' isn't {kind} sample. {suggestion(name, known)}", *key)
 
-    def _check_parameters(self) -> None:
-        given = {name: sample for name, sample in self.samples.items() if sample.parameters}
-        if not given:
-            return
-        key = ("samples", next(iter(given)), "parameters")
-        if self.goal != "classify" or self.classes or len(self.labels) != 2 or self.train.teacher:
-            raise refusal(
-                "'parameters' needs signal samples with one label against one background class, "
-                "and no 'classes' or 'teacher'",
-                *key,
-            )
-        names = next(iter(given.values())).parameters.keys()
-        for name, sample in self.samples.items():
-            if sample.use in ("train", "test") or sample.parameters:
-                is_signal = self.label(name) == self.labels[0]
-                if sample.parameters.keys() != (names if is_signal else set()):
-                    message = f"each sample of '{self.labels[0]}' needs {', '.join(names)}"
-                    raise refusal(f"{message}, and no other takes any", "samples", name)
-        for name in names & set(self.inputs):
-            raise refusal(f"'{name}' names an input and a parameter", *key)
-
-    @property
-    def goal(self) -> Task:
-        """The task, given or implied."""
-        if self.task or self.targets:
-            return self.task or "regress"
-        return "reconstruct" if (self.model.type or "").lower() == "autoencoder" else "classify"
-
     @property
     def selection(self) -> Selection:
         keys = Selection.model_construct(
@@ -253,7 +204,7 @@ class Workflow(Selection):
         return keys.in_format1() if self.format1 else keys
 
     @property
-    def watched(self) -> list[str]:
+    def all_spectators(self) -> list[str]:
         """The spectators, and what the score is decorrelated from."""
         return list(dict.fromkeys([*self.spectators, *self.train.decorrelate]))
 
@@ -268,49 +219,6 @@ class Workflow(Selection):
         trained = [sample.parameters for sample in self.samples.values() if sample.use == "train"]
         return [point for point in self.points if point in trained]
 
-    def label(self, sample: str) -> str:
-        if self.goal == "reconstruct" and self.samples[sample].use in ("train", "test"):
-            return NORMAL if self.samples[sample].use == "train" else ANOMALY
-        return self.samples[sample].label or sample
-
-    @property
-    def labels(self) -> list[str]:
-        """The classes, the signal first. Of two, the first is the one that `score` stands for."""
-        if self.targets:
-            return []
-        if self.goal == "reconstruct":
-            tested = any(sample.use == "test" for sample in self.samples.values())
-            return [ANOMALY, NORMAL] if tested else []
-        listed = self._listed_classes
-        first = self.signals or [name for name in listed if not named_background(name)][:1]
-        return list(dict.fromkeys([*first, *listed]))
-
-    @property
-    def _listed_classes(self) -> list[str]:
-        trained = [self.label(name) for name, s in self.samples.items() if s.use == "train"]
-        return list(dict.fromkeys(self.classes or trained))
-
-    @property
-    def signals(self) -> list[str]:
-        """The classes that a search is for; none if neither `signal` nor the names say."""
-        if self.goal != "classify":
-            return self.labels[:1]
-        if self.signal:
-            return list(dict.fromkeys(self.signal))
-        listed = self._listed_classes
-        others = [name for name in listed if not named_background(name)]
-        named = [name for name in listed if named_signal(name)]
-        hypotheses = {self.label(name) for name, s in self.samples.items() if s.parameters}
-        for found in (
-            [name for name in others if name in hypotheses],
-            sorted(named, key=lambda name: name.lower() != "signal"),
-            [name for name in others if name.lower() == "signal"],
-            others if len(others) == 1 else [],
-        ):
-            if 0 < len(found) < len(listed):
-                return found
-        return []
-
     @property
     def file(self) -> str:
         """The path that this was loaded from, if any."""
@@ -324,14 +232,6 @@ class Workflow(Selection):
         except HepnnError as error:
             locate(error, self._file, self._lines)
             raise
-
-
-def named_background(name: str) -> bool:
-    return bool(_BACKGROUND.search(name))
-
-
-def named_signal(name: str) -> bool:
-    return bool(_SIGNAL.search(name)) and not (_NEGATED.search(name) or named_background(name))
 
 
 def locate(error: HepnnError, file: str, lines: dict[KeyPath, int]) -> None:

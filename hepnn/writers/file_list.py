@@ -1,7 +1,7 @@
 """The list of the files that a run wrote, and the replacing of just those by another run's."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -109,14 +109,18 @@ def obstacle(folder: Path, names: Iterable[str], own: set[str]) -> Path | None:
     return None
 
 
-def replace_files(folder: Path, own: set[str], files: FileList, stage: Path) -> None:
+def replace_files(
+    folder: Path, own: set[str], files: FileList, stage: Path, staying: Sequence[Entry] = ()
+) -> None:
     """Move the folder's `own` files to `stage/old`, and those of `stage/new` into the folder.
 
     Nothing else moves, so a kill loses nothing of the user's. An error undoes the moves.
+    `staying` are listed files that are left as they are.
     """
     new, old = stage / "new", stage / "old"
     old.mkdir()
     before = list_files(folder, files.kind, (folder / name for name in own))
+    before.files += staying
     both = before.model_copy(update={"files": before.files + files.files, "finished": False})
     moves = [(folder / name, old / name) for name in reversed(_finishing_last(own))]
     moves += [(new / name, folder / name) for name in _finishing_last(e.path for e in files.files)]
@@ -137,7 +141,7 @@ def replace_files(folder: Path, own: set[str], files: FileList, stage: Path) -> 
         for source, target in reversed(done):
             if not source.exists():
                 target.replace(source)
-        announce(before.model_copy(update={"finished": "metrics.json" in own}))
+        announce(before.model_copy(update={"finished": "metrics.json" in own or bool(staying)}))
         raise
     for emptied in sorted({step for name in own for step in Path(name).parents[:-1]}, reverse=True):
         with suppress(OSError):

@@ -1,6 +1,5 @@
 """A run's folder: locked while it runs, published whole, and with its checkpoints beside it."""
 
-import hashlib
 import json
 import re
 from collections.abc import Iterable, Iterator
@@ -10,12 +9,10 @@ from itertools import count
 from pathlib import Path
 from typing import Any, Literal
 
-from hepnn import __version__
 from hepnn.core import publishing
 from hepnn.core.errors import InputError, OutputError, TrainingError
-from hepnn.datasets.dataset import Dataset
 from hepnn.writers import file_list
-from hepnn.writers.file_list import LIST
+from hepnn.writers.file_list import LIST, FileList
 
 Kind = Literal["training", "scan", "comparison"]
 _ALWAYS: dict[Kind, list[str]] = {
@@ -101,6 +98,24 @@ def published(folder: Path, kind: Kind, inputs: Iterable[str], overwrite: bool) 
             new.replace(folder)
 
 
+@contextmanager
+def redrawn(folder: Path) -> Iterator[Path]:
+    """An empty folder whose files replace a finished run's report and plots, and nothing else."""
+    folder = _real(folder)
+    listed = file_list.read_list(folder) or FileList(program="hepnn", kind="training", files=[])
+    drawn = [e for e in listed.files if e.path == "report.html" or e.path.startswith("plots/")]
+    others = [entry for entry in listed.files if entry not in drawn]
+    with publishing.stage(folder) as stage:
+        (new := stage / "new").mkdir()
+        yield new
+        files = file_list.list_files(new, listed.kind, new.rglob("*"))
+        own = listed.model_copy(update={"files": drawn}).unchanged(folder) & {e.path for e in drawn}
+        if path := file_list.obstacle(folder, (entry.path for entry in files.files), own):
+            raise OutputError(f"{path} is in the way: {publishing.FOREIGN}. Move it")
+        file_list.write_list(files.model_copy(update={"files": others + files.files}), new / LIST)
+        file_list.replace_files(folder, own, files, stage, others)
+
+
 def store_metrics(metrics: dict[str, Any], folder: Path) -> None:
     (folder / "metrics.json").write_text(json.dumps(metrics, indent=1), encoding="utf-8")
 
@@ -113,13 +128,6 @@ def stored_metrics(folder: Path) -> dict[str, Any]:
     if not isinstance(metrics, dict):
         raise InputError(f"{folder} isn't a finished run: it has no readable metrics.json")
     return metrics
-
-
-def fingerprint(*datasets: Dataset) -> str:
-    """Equal only for the same workflows on the same events."""
-    ignored: Any = {"train": {"checkpoint"}, "presets": True}
-    parts = [(d.workflow.model_dump_json(exclude=ignored), d.digest) for d in datasets]
-    return hashlib.sha256(repr((__version__, parts)).encode()).hexdigest()[:16]
 
 
 @dataclass

@@ -17,7 +17,7 @@ from hepnn.core.errors import InputError, WorkflowError
 from hepnn.core.names import branch_name
 from hepnn.core.publishing import Target, staged
 from hepnn.readers.base import Source
-from hepnn.readers.root import open_local as open_local
+from hepnn.readers.root import open_local
 from hepnn.writers.seals import seal
 
 TREE = "hepnn"

@@ -14,7 +14,8 @@ from typing import Any
 
 from hepnn.core.errors import InputError
 from hepnn.readers.base import Source
-from hepnn.writers.ntuples import TREE, Origin, file_names, open_local
+from hepnn.readers.root import open_local
+from hepnn.writers.ntuples import TREE, Origin, file_names
 
 _PICTURE = re.compile(r'<img alt="([^"]*)" src="data:image/png;base64,([^"]*)"><figcaption>')
 _MEASUREMENTS = [{"name": "hepnn", "config": {"poi": "mu", "parameters": []}}]

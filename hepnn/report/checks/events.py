@@ -7,67 +7,46 @@ import numpy as np
 from hepnn.core.checks import Check, verdict
 from hepnn.datasets.identification import repeated_data
 from hepnn.datasets.normalisation import ALL_ENTRIES, ROUNDING
+from hepnn.evaluation.metrics import Metrics
 from hepnn.events.folds import BY_ENTRY, mix
-from hepnn.tasks.results import Outcome
-from hepnn.tasks.search.best_cut import BLINDED_SIGNAL, lacking_yields
-from hepnn.tasks.search.curves import Metrics
-from hepnn.workflow.schema import named_background
+from hepnn.tasks.results import Results
 
 
-def event_checks(outcome: Outcome, metrics: Metrics) -> Iterator[Check]:
-    dataset, samples = outcome.dataset, metrics["samples"]
+def event_checks(results: Results, metrics: Metrics) -> Iterator[Check]:
+    dataset, samples = results.dataset, metrics["samples"]
     whole = "No rows in different folds repeat each other's inputs as those of one event would."
     if dataset.events is not None:
         whole += " Some events have several rows; the errors count events."
     if dataset.identity == BY_ENTRY:
         whole += " The fold follows the entry number, so it changes if files are merged."
     yield from verdict("Whole events", filter(None, [dataset.recurrence]), whole)
-    yield from verdict("Copies", _copies(outcome), "Under 1% of the rows are copies of others.")
+    yield from verdict("Copies", _copies(results), "Under 1% of the rows are copies of others.")
     empty = (f"No event of {n} passes the cuts." for n, s in samples.items() if not s["events"])
     yield from verdict("Selection", empty, "Events of every sample pass the cuts.")
     yield from verdict(
         "Weights",
-        _uneven_weights(outcome),
+        _uneven_weights(results),
         "No sample's weights cost nine tenths of its statistical power.",
     )
     if any(sample["sum_of_weights"] for sample in samples.values()):
         passed = "No sample's weights add up to more than its Σw."
-        yield from verdict("Sums of weights", _excess(outcome, samples), passed)
-    if outcome.splits.folds.test and not dataset.has_test_sample:
+        yield from verdict("Sums of weights", _excess(results, samples), passed)
+    if results.splits.folds.test and not dataset.task.has_test_samples:
         passed = "The held-out events have their share of the large weights."
-        yield from verdict("Hold-out", _hold_out(outcome), passed)
-    if outcome.labels and (lacking := lacking_yields(dataset)):
-        text = f"There is no significance, because {lacking.reason}."
-        text += " report.yields can give the yields."
-        yield Check("Yields", "failed" if lacking.mistake else "skipped", text)
-    elif outcome.labels:
-        yield from verdict("Yields", _left_out(outcome), "The weights are numbers of events.")
-    if outcome.goal != "regress" and dataset.with_use("data").any():
-        yield _blinding(outcome)
+        yield from verdict("Hold-out", _hold_out(results), passed)
 
 
-def _left_out(outcome: Outcome) -> Iterator[str]:
-    workflow = outcome.dataset.workflow
-    for name, sample in workflow.samples.items():
-        unlabelled = sample.use == "predict" and not sample.label and name not in outcome.labels
-        if unlabelled and named_background(name):
-            yield (
-                f"The significance leaves out {name}. To count it, give it a background's "
-                "'label'; any other label confirms that it isn't one."
-            )
-
-
-def _copies(outcome: Outcome) -> Iterator[str]:
-    dataset, table = outcome.dataset, outcome.table
+def _copies(results: Results) -> Iterator[str]:
+    dataset, table = results.dataset, results.table
     if text := repeated_data(dataset):
         yield text
     if dataset.events is None:
         return
     labelled = np.flatnonzero(table.label >= 0)
     marks = dataset.events[labelled]
-    for values in outcome.quantities.values():
+    for values in results.quantities.values():
         marks = mix(marks ^ values[labelled].astype(np.float64).view(np.uint64))
-    varied = any(len(np.unique(x[labelled[:5000]])) > 30 for x in outcome.quantities.values())
+    varied = any(len(np.unique(x[labelled[:5000]])) > 30 for x in results.quantities.values())
     repeats = int((np.diff(np.sort(marks)) == 0).sum())
     if repeats > 0.01 * len(labelled) and varied and not dataset.workflow.each:
         yield (
@@ -76,9 +55,9 @@ def _copies(outcome: Outcome) -> Iterator[str]:
         )
 
 
-def _uneven_weights(outcome: Outcome) -> Iterator[str]:
-    table = outcome.table
-    for number, name in enumerate(outcome.dataset.workflow.samples):
+def _uneven_weights(results: Results) -> Iterator[str]:
+    table = results.table
+    for number, name in enumerate(results.dataset.workflow.samples):
         own = table.sample == number
         weight, prescale = table.weight[own], table.prescale[own]
         effective = weight.sum() ** 2 / (np.sum(weight**2 / prescale) or 1)
@@ -89,10 +68,10 @@ def _uneven_weights(outcome: Outcome) -> Iterator[str]:
             )
 
 
-def _excess(outcome: Outcome, samples: Metrics) -> Iterator[str]:
+def _excess(results: Results, samples: Metrics) -> Iterator[str]:
     """A larger excess is refused. A skim that cut negative weights may explain this one."""
     for name, sample in samples.items():
-        read = sum(f.generator_sum for f in outcome.dataset.files if f.sample.name == name)
+        read = sum(f.generator_sum for f in results.dataset.files if f.sample.name == name)
         stated = sample["sum_of_weights_from"] not in (None, ALL_ENTRIES)
         if stated and read > ROUNDING * (total := sample["sum_of_weights"] or np.inf):
             yield (
@@ -101,10 +80,10 @@ def _excess(outcome: Outcome, samples: Metrics) -> Iterator[str]:
             )
 
 
-def _hold_out(outcome: Outcome) -> Iterator[str]:
-    table, splits = outcome.table, outcome.splits
-    trained = outcome.dataset.used_for("train")
-    for number, name in enumerate(outcome.labels or ["the sample"]):
+def _hold_out(results: Results) -> Iterator[str]:
+    table, splits = results.table, results.splits
+    trained = results.dataset.used_for("train")
+    for number, name in enumerate(results.task.labels or ["the sample"]):
         own = trained & (table.label == number)
         squares, held = table.weight[own] ** 2, splits.fold[own] >= 0
         if held.sum() >= 30 and squares[held].mean() < 0.1 * squares.mean():
@@ -112,16 +91,3 @@ def _hold_out(outcome: Outcome) -> Iterator[str]:
                 f"The events of {name} with the largest weights all went into the training, so "
                 "the figures don't show them and the errors are too small. Use split.folds."
             )
-
-
-def _blinding(outcome: Outcome) -> Check:
-    workflow = outcome.dataset.workflow
-    if not workflow.report.blind:
-        return Check("Blinding", "skipped", "report.blind is false, so all data is drawn.")
-    if not workflow.signals and outcome.goal == "classify":
-        text = "No data is drawn, because nothing says which class is the signal. Set 'signal'."
-        return Check("Blinding", "failed", text)
-    hidden = f"where the best {BLINDED_SIGNAL:.0%} of {', '.join(workflow.signals)} lies"
-    return Check(
-        "Blinding", "passed", f"Data is hidden {hidden if workflow.signals else 'everywhere'}."
-    )

@@ -140,7 +140,7 @@ def _files(files: list[File], sample: object) -> list[File]:
 def _entries(files: list[File]) -> Iterator[Entries]:
     for rows in (rows for file in files for rows in file.rows()):
         event = run_starts(rows.per_event["key"])[rows.entry]
-        yield Entries(event, np.zeros(len(event), int), rows.per_row["weight"])
+        yield Entries(event, np.zeros(len(event), int), rows.values["weight"])
 
 
 def _digests(files: list[File]) -> list[int]:

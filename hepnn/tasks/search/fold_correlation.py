@@ -11,15 +11,15 @@ import numpy as np
 
 from hepnn.core.columns import Array
 from hepnn.evaluation import auc
-from hepnn.tasks.results import CHECK_ROWS, Outcome
+from hepnn.tasks.results import CHECK_ROWS, Results
 
 SMALL = 0.1  # of the variance; a limit below this isn't worth scoring more events for
 
 
-def widen_errors(metrics: dict[str, Any], outcome: Outcome) -> None:
-    share = _from_agreement(outcome)
+def widen_errors(metrics: dict[str, Any], results: Results) -> None:
+    share = _from_agreement(results)
     if share > SMALL and metrics["auc_error"] > 0:
-        share = min(share, _from_overtraining(outcome) / metrics["auc_error"] ** 2)
+        share = min(share, _from_overtraining(results) / metrics["auc_error"] ** 2)
     metrics["fold_correlation"] = share
     for each in (metrics, metrics["roc"], *metrics.get("classes", {}).values()):
         each["auc_error"] *= np.sqrt(1 + share)
@@ -29,12 +29,12 @@ def widen_errors(metrics: dict[str, Any], outcome: Outcome) -> None:
         each["rejection_error"] *= np.sqrt(1 + share / 2)
 
 
-def _from_agreement(outcome: Outcome) -> float:
+def _from_agreement(results: Results) -> float:
     """As a share of the variance. Of k − 1 training folds, two networks have k − 2 in common, so
     they agree on that much of what they learned from fluctuations, and differ by the rest."""
-    count, inputs = outcome.splits.folds.count, outcome.table.inputs
-    rows = outcome.some(outcome.splits.test, 1000)
-    scores = [outcome.predictor.scores_by(k, inputs, rows)[:, 0] for k in range(min(count, 4))]
+    count = results.splits.folds.count
+    rows = results.dataset.balanced_sample(results.splits.test, 1000)
+    scores = [results.scores_by(k, rows)[:, 0] for k in range(min(count, 4))]
     ranks = np.array([np.searchsorted(np.sort(own), own) for own in scores], float)
     if not np.ptp(ranks, axis=1).all():
         return 0.0
@@ -44,22 +44,22 @@ def _from_agreement(outcome: Outcome) -> float:
     return float(max((count - 1) * min(1 - alike, alike / (count - 2)), 0))
 
 
-def _from_overtraining(outcome: Outcome) -> float:
+def _from_overtraining(results: Results) -> float:
     """As a variance. What was learned from fluctuations also makes the training events look
     better than others, and networks that differ only by their start show no such gap."""
-    count, table = outcome.splits.folds.count, outcome.table
-    rows = outcome.some(outcome.splits.test, CHECK_ROWS)
-    if not outcome.measurable(rows):
+    count, table = results.splits.folds.count, results.table
+    rows = results.dataset.balanced_sample(results.splits.test, CHECK_ROWS)
+    if not results.measurable(rows):
         return np.inf
-    fold = outcome.splits.fold[rows]
+    fold = results.splits.fold[rows]
 
     def area(network: Array) -> float:
         scores = np.empty(len(rows), np.float32)
         for k in np.unique(network):
             own = network == k
-            scores[own] = outcome.predictor.scores_by(k, table.inputs, rows[own])[:, 0]
+            scores[own] = results.scores_by(k, rows[own])[:, 0]
         return auc(table.label[rows] == 0, scores, table.weight[rows]).value
 
     seen = np.mean([area((fold + shift) % count) for shift in range(1, min(count, 3))])
-    unseen = auc(table.label[rows] == 0, outcome.scores[rows, 0], table.weight[rows]).value
+    unseen = auc(table.label[rows] == 0, results.scores[rows, 0], table.weight[rows]).value
     return float((count - 1) / count * max(seen - unseen, 0) ** 2)

@@ -4,23 +4,27 @@ from typing import Any
 
 import numpy as np
 
+from hepnn.core.checks import SIGNIFICANT, Check
 from hepnn.core.columns import Array
 from hepnn.evaluation import Estimate, kolmogorov_smirnov, weighted_mean
 from hepnn.evaluation.estimate import weighted_quantiles
-from hepnn.tasks.results import Outcome
+from hepnn.evaluation.metrics import Metrics
+from hepnn.tasks.results import Results
 
 BINS = 8
 FEWEST_PASSING = 40  # effective background events, so that a cut's efficiency shows a trend
 
 
-def sculpting(outcome: Outcome) -> dict[str, Any]:
+def sculpting(results: Results) -> dict[str, Any]:
     """For each spectator, the efficiency of some cuts in equally filled bins."""
-    table, test = outcome.table, outcome.splits.test
-    signals = max(len(outcome.dataset.workflow.signals), 1)
+    table, test = results.table, results.splits.test
+    signals = max(len(results.dataset.task.signals), 1)
     signal, background = test[table.label[test] == 0], test[table.label[test] >= signals]
-    weight, score = outcome.splits.figure_weight, outcome.scores[:, 0]
+    weight, score = results.splits.test_weight, results.scores[:, 0]
     metrics = {}
-    for name, x in zip(outcome.dataset.workflow.watched, table.values["spectators"].T, strict=True):
+    for name, x in zip(
+        results.dataset.workflow.all_spectators, table.values["spectators"].T, strict=True
+    ):
         rows, peak = (own[np.isfinite(x[own])] for own in (background, signal))
         if not (weight[rows].sum() > 0 and np.ptp(x[rows]) > 0):
             continue
@@ -33,7 +37,7 @@ def sculpting(outcome: Outcome) -> dict[str, Any]:
             edges = np.r_[edges, 2 * edges[-1] - edges[-2]]
         metrics[name] = {"edges": edges.tolist(), "cuts": []}
         for cut in _cuts(score[signal], score[rows], weight[signal], weight[rows]):
-            metrics[name]["cuts"].append(_efficiencies(outcome, x, rows, edges, cut))
+            metrics[name]["cuts"].append(_efficiencies(results, x, rows, edges, cut))
         if len(peak) and np.abs(weight[peak]).any():
             metrics[name]["signal_median"] = float(weighted_quantiles(x[peak], weight[peak], 0.5))
             metrics[name]["signal_uncovered"] = _uncovered(x[peak], x[rows], weight[peak])
@@ -57,10 +61,10 @@ def _cuts(signal: Array, background: Array, signal_weight: Array, weight: Array)
 
 
 def _efficiencies(
-    outcome: Outcome, x: Array, rows: Array, edges: Array, cut: float
+    results: Results, x: Array, rows: Array, edges: Array, cut: float
 ) -> dict[str, Any]:
-    weight, events_of = outcome.splits.figure_weight, outcome.dataset.events_of
-    passed = outcome.scores[:, 0] >= cut
+    weight, events_of = results.splits.test_weight, results.dataset.events_of
+    passed = results.scores[:, 0] >= cut
 
     def efficiency(own: Array) -> Estimate:
         return weighted_mean(passed[own], weight[own], events=events_of(own))
@@ -92,3 +96,32 @@ def _uncovered(signal: Array, background: Array, weights: Array) -> float:
     usual = np.subtract(*np.quantile(ascending, [0.9, 0.1])) / len(ascending)
     empty = (gaps[place] > max(30 * usual, 0.02 * np.ptp(ascending))) & ~on_a_value
     return weighted_mean(empty, np.abs(weights)).value
+
+
+SCULPTED = 0.1  # the Kolmogorov-Smirnov distance between the background that passes and fails
+
+
+def sculpting_check(name: str, measured: Metrics) -> Check:
+    title, cuts = f"Sculpting of {name}", measured["cuts"]
+    sculpted = [c for c in cuts if c["p_value"] < SIGNIFICANT and c["distance"] > SCULPTED]
+    beyond = ""
+    if (uncovered := measured.get("signal_uncovered", 0)) > 0.5:
+        beyond = (
+            f" {uncovered:.0%} of the signal lies where the background has no events in {name}, "
+            "so the background efficiency in this report isn't that under the signal."
+        )
+    if sculpted:
+        cut = sculpted[-1]
+        low, high = np.nanmin(cut["efficiency"]), np.nanmax(cut["efficiency"])
+        return Check(
+            title,
+            "failed",
+            f"A cut on the score sculpts {name}: at {cut['cut']:.3g} the background's efficiency "
+            f"ranges from {max(low, 0):.2%} to {high:.2%} along it.{beyond} If {name} is fitted "
+            "or has sidebands, drop the inputs that reveal it, or set train.decorrelate.",
+        )
+    if not cuts:
+        text = f"Too little background is left to measure it.{beyond}"
+        return Check(title, "failed" if beyond else "skipped", text)
+    text = f"No cut changes the background's shape in {name} by a significant {SCULPTED:.0%}."
+    return Check(title, "passed", text + beyond.replace("isn't", "may not be"))

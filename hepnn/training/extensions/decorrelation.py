@@ -1,86 +1,158 @@
-"""What `decorrelate` achieved and what it cost, against networks trained without it."""
+"""Keeps the background's score independent of some quantities, such as a mass, by penalising
+their distance correlation (DisCo: Kasieczka and Shih, arXiv:2001.05310)."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from hepnn.core.columns import Array
-from hepnn.core.inputs import take_rows
-from hepnn.core.progress import Progress
-from hepnn.datasets.dataset import Dataset
-from hepnn.datasets.splitting import Splits
-from hepnn.evaluation import Estimate, kolmogorov_smirnov, roc_curve
+from hepnn.core.errors import KeyPath, WorkflowError
+from hepnn.core.tables import ReportTable
+from hepnn.datasets.weighting import Factor, Planing, Weighting
+from hepnn.evaluation import kolmogorov_smirnov, roc_curve
 from hepnn.evaluation.classification import auc_with_influence
-from hepnn.evaluation.estimate import error_of
-from hepnn.inference.predictor import Predictor
-from hepnn.inference.saved_model import SavedModel
-from hepnn.models.scorer import Bag, Scorer, bagged
-from hepnn.tasks.results import Outcome
-from hepnn.tasks.search.curves import Metrics
-from hepnn.training.checkpoints import Checkpoint
-from hepnn.training.fitting import Job, Trained
-from hepnn.training.ranks import Ranks
+from hepnn.evaluation.estimate import Estimate, error_of
+from hepnn.evaluation.metrics import Metrics, estimate
+from hepnn.events.table import Table
+from hepnn.models.base import Network, Recipe
+from hepnn.training.extensions.base import Extension, HeldOut
+from hepnn.training.learner import Learner, Targets
+
+PLANING_BINS = 20
+CORRELATED_ROWS = 2000
+FAINT = 1e-3  # without it, an untrained network's faint output would get a huge gradient
 
 
-def train_references(
-    dataset: Dataset,
-    splits: Splits,
-    trained: Trained,
-    progress: Progress,
-    checkpoints: Path,
-    ranks: Ranks,
-) -> list[Scorer | Bag]:
-    """Each fold's network, or its whole bag, again without the penalty."""
-    config = trained.config
-    if not config.settings.decorrelate or not len(splits.test):
-        return []
-    config = replace(config, settings=config.settings.model_copy(update={"decorrelate": {}}))
-    folds, members = range(splits.folds.count), range(config.bag_size)
-    steps = config.recipe.steps * len(folds) * len(members)
-    progress.start("Training without decorrelation, to compare", steps)
+class Decorrelation(Extension):
+    """`settings` has the strength for each expression."""
 
-    def member(fold: int, number: int) -> Scorer:
-        checkpoint = Checkpoint(checkpoints / f"reference-{fold}-{number}.safetensors")
-        job = Job(dataset, config, fold, number, checkpoint)
-        return job.scorer(job.run(splits, progress, ranks)[0])
+    name = "decorrelation"
+    uses_weights, has_reference = False, True
+    settled = 0.8  # earlier epochs had only part of the penalty
 
-    return [bagged([member(fold, number) for number in members]) for fold in folds]
+    def columns(self) -> dict[KeyPath, Sequence[str]]:
+        if len(self.task.labels) != 2 or self.task.untrained_labels:
+            raise WorkflowError("'decorrelate' is for signal against background")
+        return {("train", "decorrelate"): list(self.settings)}
+
+    def recipe(self, network: Network, usual: Recipe, rows: int) -> Recipe:
+        """A correlation needs many events at once. Its gradient is still so noisy that a strong
+        weight decay would win, and leave a constant."""
+        size = min(max(usual.batch_size, 512), max(rows // 12, 8))
+        return replace(usual, batch_size=size, weight_decay=min(usual.weight_decay, 0.25))
+
+    def fit_weights(self, table: Table, weight: Array, rows: Array) -> Factor:
+        """With one spectrum for both classes, the network has less to gain from the quantities."""
+        return Planing.fit("decorrelate", [PLANING_BINS] * len(self.settings), table, weight, rows)
+
+    def begin(self, learner: Learner) -> None:
+        table, rows = learner.events.table, learner.events.rows
+        self.unplaned = Weighting(self.task, table, rows)
+        background = _known(table)[rows[table.label[rows] > 0]]
+        self.quantiles = np.quantile(background, np.linspace(0, 1, 101), axis=0).T
+
+    def targets(self, learner: Learner, table: Table) -> Targets:
+        """The quantities as ranks, so that a long tail doesn't outweigh the bulk."""
+        ranks = np.stack(list(map(np.searchsorted, self.quantiles, _known(table).T)), 1)
+        weight = torch.from_numpy(self.unplaned(table))
+        return {"ranks": torch.from_numpy(ranks / 100).float(), "unplaned_weight": weight}
+
+    def loss(self, learner: Learner, loss: Tensor, outputs: Tensor, targets: Targets) -> Tensor:
+        """The penalty ramps up over the first half. At full strength from the start, a constant
+        output would be the nearest minimum."""
+        ramp = min(max((learner.done - 0.05) / 0.45, 0), 1) ** 2
+        return loss + ramp * self._penalty(outputs, targets) if ramp else loss
+
+    def validation_loss(
+        self, learner: Learner, loss: Tensor, outputs: Tensor, targets: Targets
+    ) -> Tensor:
+        return loss + self._penalty(outputs, targets)
+
+    def _penalty(self, outputs: Tensor, targets: Targets) -> Tensor:
+        rows = (targets["truth"] > 0).nonzero()[:CORRELATED_ROWS, 0]
+        score, weight = outputs.mean(0)[rows, 0].sigmoid(), targets["unplaned_weight"][rows]
+        total = outputs.new_zeros(())
+        for other, strength in zip(targets["ranks"][rows].T, self.settings.values(), strict=True):
+            total = total + strength * distance_correlation(score, other, weight, FAINT)
+        return total
+
+    def metrics(self, held_out: HeldOut) -> Metrics:
+        """What it achieved and what it cost, on the test events of all folds."""
+        assert held_out.reference is not None
+        rows, table = held_out.splits.test, held_out.dataset.table
+        label, weight = table.label[rows], held_out.splits.test_weight[rows]
+        events, background = held_out.dataset.events_of(rows), rows[label > 0]
+        sides = {"with": held_out.scores[rows], "without": held_out.scores_of(held_out.reference)}
+        (area, pulls), (free_area, free_pulls) = (
+            auc_with_influence(label, scores, weight) for scores in sides.values()
+        )
+        cost = Estimate(free_area - area, error_of(free_pulls - pulls, events))
+        metrics: Metrics = cost.named("cost")
+        for side, own in sides.items():
+            curve = roc_curve(label == 0, own[:, 0], weight, events=events)
+            passed = own[label > 0, 0] >= curve.cut(0.5)
+            shapes = {
+                name: _sculpted(held_out, x, background[passed], background[~passed])
+                for name, x in zip(self.settings, table.values["decorrelate"].T, strict=True)
+            }
+            metrics[side] = curve.auc.named("auc") | {"shapes": shapes}
+        return metrics
+
+    @classmethod
+    def tables(cls, own: Metrics, metric: str) -> list[ReportTable]:
+        rows = [
+            [f"{side.title()} the penalty", str(estimate(own[side], "auc"))]
+            + [
+                "–"
+                if shape["distance"] is None
+                else f"{shape['distance']:.3f} (p = {shape['p_value']:.2g})"
+                for shape in own[side]["shapes"].values()
+            ]
+            for side in ("with", "without")
+        ]
+        header = ["Network", "AUC", *(f"KS distance in {name}" for name in own["with"]["shapes"])]
+        note = (
+            f"Decorrelation cost an AUC of {estimate(own, 'cost')}, on the test events of all "
+            "folds. The distance is between the background that passes and that fails the cut at "
+            "50% signal efficiency."
+        )
+        return [ReportTable("Decorrelation", header, rows, note)]
 
 
-def comparison(outcome: Outcome, references: list[Scorer | Bag]) -> Metrics:
-    """On the test events of all folds."""
-    rows, table = outcome.splits.test, outcome.table
-    label, weight = table.label[rows], outcome.splits.figure_weight[rows]
-    events, fold = outcome.dataset.events_of(rows), outcome.splits.fold[rows]
-    free = Predictor(SavedModel(outcome.predictor.description, references))
-    inputs = {name: take_rows(values, rows) for name, values in table.inputs.items()}
-    sides = {"with": outcome.scores[rows, :1], "without": free.scores(inputs, fold)[:, :1]}
-    (area, pulls), (free_area, free_pulls) = (
-        auc_with_influence(label, s, weight) for s in sides.values()
-    )
-    metrics: Metrics = Estimate(free_area - area, error_of(free_pulls - pulls, events)).named(
-        "cost"
-    )
-    names, background = outcome.dataset.workflow.train.decorrelate, rows[label > 0]
-    for side, own in sides.items():
-        curve = roc_curve(label == 0, own[:, 0], weight, events=events)
-        passed = own[label > 0, 0] >= curve.cut(0.5)
-        columns = table.values["decorrelated"].T
-        shapes = {
-            name: _sculpted(outcome, x, background[passed], background[~passed])
-            for name, x in zip(names, columns, strict=True)
-        }
-        metrics[side] = curve.auc.named("auc") | {"shapes": shapes}
-    return metrics
+def _known(table: Table) -> Array:
+    return np.nan_to_num(table.values["decorrelate"], nan=-1e30)
 
 
-def _sculpted(outcome: Outcome, values: Array, passing: Array, failing: Array) -> Metrics:
+def distance_correlation(
+    first: Tensor, second: Tensor, weights: Tensor, floor: float = 0
+) -> Tensor:
+    """The square of Székely's distance correlation, which is 0 only for independent quantities.
+    `floor` adds to the first's distance variance."""
+    if len(weights) < 4 or not weights.sum() > 0:
+        return first.sum() * 0
+    shares = weights / weights.sum()
+
+    def centred(values: Tensor) -> Tensor:
+        distances = (values[:, None] - values).abs()
+        means = distances @ shares
+        return distances - means - (means[:, None] - means @ shares)
+
+    a, b = centred(first), centred(second)
+    ab, aa, bb = (shares @ (x * y) @ shares for x, y in ((a, b), (a, a), (b, b)))
+    # An event paired with itself would add about 1 / events even for independent quantities.
+    ab = ab - (shares**2 * a.diagonal() * b.diagonal()).sum()
+    return (ab / ((aa.abs() + floor) * bb.abs()).clamp(min=1e-12).sqrt()).clamp(-1, 1)
+
+
+def _sculpted(held_out: HeldOut, values: Array, passing: Array, failing: Array) -> Metrics:
     """How the rows that pass the cut differ from those that fail it."""
     first, second = (rows[~np.isnan(values[rows])] for rows in (passing, failing))
-    weights = [outcome.splits.figure_weight[rows] for rows in (first, second)]
+    weights = [held_out.splits.test_weight[rows] for rows in (first, second)]
     gap = p_value = np.nan
     if min(own.sum() for own in weights) > 0:
-        events = map(outcome.dataset.events_of, (first, second))
+        events = map(held_out.dataset.events_of, (first, second))
         gap, p_value = kolmogorov_smirnov(values[first], values[second], *weights, *events)
     return {"distance": gap, "p_value": p_value}

@@ -1,120 +1,153 @@
-"""A finished run as the teacher of another."""
+"""Distillation (Hinton, Vinyals and Dean, arXiv:1503.02531): a network learns a finished run's
+outputs as well as the truth."""
 
 import time
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 
 import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
 
 from hepnn.core.chunk import Chunk
 from hepnn.core.columns import Array
 from hepnn.core.errors import WorkflowError, at
+from hepnn.core.tables import ReportTable
+from hepnn.datasets.labelling import Labelling
 from hepnn.datasets.preflight import FIRST_EVENTS, Preflight
+from hepnn.evaluation.metrics import Metrics, estimate
 from hepnn.events.branches import adapted
 from hepnn.events.rows import Rows
-from hepnn.inference.predictor import Predictor, load
+from hepnn.events.table import Table
+from hepnn.models.scorer import FoldNetworks
 from hepnn.readers.formats import open_reader
-from hepnn.tasks.results import Outcome
-from hepnn.tasks.search.curves import Metrics, figure
-from hepnn.workflow.schema import Workflow
+from hepnn.training.extensions.base import HeldOut
+from hepnn.training.extensions.earlier_run import BuildsOnRun, EarlierRun
+from hepnn.training.learner import Learner, Targets
+from hepnn.workflow.learning import Teacher
 
 
-class Teacher:
-    """Gives [rows, folds, outputs]; NaN where its own cuts drop a row."""
+class Distillation(BuildsOnRun):
+    name, role = "distillation", "the teacher"
 
-    def __init__(self, predictor: Predictor, labels: list[str]) -> None:
-        self.predictor = predictor
-        self.order = [predictor.description.labels.index(label) for label in labels]
+    def __init__(
+        self, key: str, task: Labelling, settings: Teacher, load: Callable[[str], EarlierRun]
+    ) -> None:
+        super().__init__(key, task, settings, load)
+        teacher = load(settings.run)
+        if (
+            set(labels := teacher.description.labels) != set(task.labels)
+            or teacher.description.points
+        ):
+            raise WorkflowError(
+                f"the teacher's classes must match, with no parameters; it has {labels}"
+            )
+        self.open(teacher)
+
+    def prepare(self, preflight: Preflight, targets: Sequence[str]) -> None:
+        if list(targets) != (theirs := self.earlier.description.targets):
+            raise WorkflowError(f"the teacher's targets are {theirs}; these have to match")
+        super().prepare(preflight, targets)
+        for sample in preflight.samples:
+            if self.task.workflow.samples[sample.name].use in ("train", "test"):
+                sample.computed = {"teacher": _TeacherOutputs(self.earlier, self.task.labels)}
+
+    def targets(self, learner: Learner, table: Table) -> Targets:
+        taught = np.ascontiguousarray(table.values["teacher"][:, learner.events.fold])
+        as_tensor = learner.loss.as_outputs if learner.scorer.regression else torch.from_numpy
+        return {"teacher": as_tensor(taught)}
+
+    def loss(self, learner: Learner, loss: Tensor, outputs: Tensor, targets: Targets) -> Tensor:
+        temperature = None if learner.scorer.regression else self.settings.temperature
+        distance = distance_from_teacher(outputs, targets["teacher"], temperature)
+        truth: float = self.settings.truth
+        return truth * loss + (1 - truth) * (distance * targets["weight"].abs()).mean()
+
+    def metrics(self, held_out: HeldOut) -> Metrics:
+        """Teacher and student on the same test events."""
+        dataset, test = held_out.dataset, held_out.splits.test
+        taught = dataset.table.values["teacher"][test, held_out.splits.fold[test]]
+        known = ~np.isnan(taught[:, 0])
+        sample = next(file.sample for file, _ in dataset.filled if file.sample.computed)
+        chunk = next(open_reader(sample.sources[0]).chunks(FIRST_EVENTS))
+        theirs = self.earlier.rows(adapted(chunk, sample.plan.rename, sample.plan.defaults))
+        sides = {
+            "teacher": (self.earlier.networks, theirs, taught),
+            "student": (held_out.networks, sample.plan.rows(chunk), held_out.scores[test]),
+        }
+        return {
+            name: (held_out.metric(test[known], scores[known]) if known.any() else {})
+            | _cost(networks, rows)
+            for name, (networks, rows, scores) in sides.items()
+        }
+
+    @classmethod
+    def tables(cls, own: Metrics, metric: str) -> list[ReportTable]:
+        rows = [
+            [name.title(), str(estimate(side, metric)), f"{side['parameters']:,}"]
+            + [f"{side[t] * 1e6:,.2f} µs" if t in side else "–" for t in _TIMES]
+            for name, side in own.items()
+        ]
+        header = [
+            "Network",
+            f"Test {metric.upper()}",
+            "Parameters",
+            "One event",
+            "Per event of 1,000",
+        ]
+        note = "On the same events. The times are of one network in torch, on this machine."
+        return [ReportTable("Distillation", header, rows, note)]
+
+
+class _TeacherOutputs:
+    """For a chunk's rows, [rows, folds, outputs]; NaN where the teacher's own cuts drop a row."""
+
+    def __init__(self, teacher: EarlierRun, labels: list[str]) -> None:
+        self.teacher = teacher
+        self.order = [teacher.description.labels.index(label) for label in labels]
         """Where the teacher has each of the student's classes."""
 
     def __repr__(self) -> str:
-        return f"Teacher({self.predictor.model.digest}, {self.order})"
+        return f"Teacher({self.teacher.digest}, {self.order})"
 
     def __call__(self, chunk: Chunk, rows: Rows) -> Array:
-        predictor = self.predictor
-        own = predictor.rows(chunk)
-        shape = (len(rows.entry), len(predictor.model.scorers), predictor.width)
-        taught = np.full(shape, np.nan, np.float32)
+        with at("train", "teacher"):
+            own, networks = self.teacher.rows(chunk), self.teacher.networks
+        width = networks[0].network.outputs
+        taught = np.full((len(rows), len(networks), width), np.nan, np.float32)
         _, ours, theirs = np.intersect1d(rows.numbers, own.numbers, return_indices=True)
-        for fold in range(shape[1] if len(ours) else 0):
-            taught[ours, fold] = predictor.scores_by(fold, own.packed.inputs, theirs)[:, : shape[2]]
+        for fold in range(len(networks) if len(ours) else 0):
+            taught[ours, fold] = networks.scores_by(fold, own.inputs, theirs)[:, :width]
         if self.order == [1, 0]:
             return 1 - taught
         return taught[..., self.order] if len(self.order) > 2 else taught
 
 
-def load_teacher(workflow: Workflow) -> Predictor | None:
-    if workflow.train.teacher is None:
-        return None
-    with at("train", "teacher"):
-        teacher = load(workflow.train.teacher.run)
-        described, settings = teacher.description, workflow.split
-        if set(described.labels) != set(workflow.labels) or described.points:
-            raise WorkflowError(
-                f"the teacher's classes must match, with no parameters; it has {described.labels}"
-            )
-        if described.selection.each != workflow.each:
-            raise WorkflowError("the teacher and the student need the same 'each'")
-        count, ids = described.folds.count, described.identity.ids
-        other_kind = settings.test is not None and count > 1
-        if (
-            (settings.folds or count) != count
-            or other_kind
-            or tuple(settings.event_id or ids) != ids
-        ):
-            message = "a student has its teacher's folds and event id; drop its own"
-            raise WorkflowError(message, key=("split",))
-    return teacher
+def distance_from_teacher(outputs: Tensor, taught: Tensor, temperature: float | None) -> Tensor:
+    """Each row's distance from a teacher's probabilities or, with no `temperature`, its targets.
+    It is 0 where the teacher gave none."""
+    known = ~taught[:, 0].isnan()
+    if temperature is None:
+        return (outputs - taught.nan_to_num()).square().mean((0, 2)) * known
+    if outputs.shape[-1] == 1:
+        outputs, taught = functional.pad(outputs, (0, 1)), torch.cat([taught, 1 - taught], 1)
+    soft = (taught.nan_to_num(1).clamp(min=1e-7).log() / temperature).log_softmax(-1)
+    divergence = soft.exp() * (soft - (outputs / temperature).log_softmax(-1))
+    return divergence.sum(-1).mean(0) * temperature**2 * known
 
 
-def taught(
-    found: Preflight, workflow: Workflow, teacher: Predictor, targets: tuple[str, ...]
-) -> None:
-    """Student k learns from teacher k, and neither has seen fold k."""
-    if list(targets) != teacher.description.targets:
-        message = f"the teacher's targets are {teacher.description.targets}; these have to match"
-        raise WorkflowError(message, key=("train", "teacher"))
-    found.folds = teacher.description.folds
-    learned = {file for s in teacher.description.samples if s.trained_on for file in s.files}
-    for sample in found.samples:
-        tested = workflow.samples[sample.name].use == "test" and found.folds.count == 1
-        if tested and learned & set(map(str, sample.sources)):
-            message = "the teacher trained on these files, so they can't test its student"
-            raise WorkflowError(message, key=("samples", sample.name))
-        if workflow.samples[sample.name].use in ("train", "test"):
-            sample.plan = replace(sample.plan, teacher=Teacher(teacher, workflow.labels))
+_TIMES = {"latency": 1, "time_per_event": 1000}
 
 
-def comparison(outcome: Outcome) -> Metrics:
-    """Teacher and student on the same test events."""
-    table, test = outcome.table, outcome.splits.test
-    sample = next(file.sample for file, _ in outcome.dataset.filled if file.sample.plan.teacher)
-    teacher = sample.plan.teacher
-    assert isinstance(teacher, Teacher)
-    scores = table.values["teacher"][test, outcome.splits.fold[test]]
-    known = ~np.isnan(scores[:, 0])
-    chunk = next(open_reader(sample.sources[0]).chunks(FIRST_EVENTS))
-    chunk = adapted(chunk, sample.plan.rename, sample.plan.defaults)
-    sides = {
-        "teacher": (teacher.predictor, scores),
-        "student": (outcome.predictor, outcome.scores[test]),
-    }
-    return {
-        name: (figure(outcome, test[known], own[known]) if known.any() else {})
-        | _cost(predictor, chunk)
-        for name, (predictor, own) in sides.items()
-    }
-
-
-def _cost(predictor: Predictor, chunk: Chunk) -> Metrics:
+def _cost(networks: FoldNetworks, rows: Rows) -> Metrics:
     """One network's size, and its best time for one event alone and per event of a batch."""
-    rows, scorer = predictor.rows(chunk), predictor.model.scorers[0]
-    metrics: Metrics = {"parameters": sum(p.numel() for p in scorer.parameters())}
-    for name, size in (("latency", 1), ("time_per_event", 1000)) if len(rows.entry) else ():
-        some = np.arange(size) % len(rows.entry)
+    metrics: Metrics = {"parameters": networks.parameters}
+    for name, size in _TIMES.items() if len(rows) else ():
+        some = np.arange(size) % len(rows)
         times: list[float] = []
         while len(times) < 3 or (sum(times) < 0.1 and len(times) < 200):
             start = time.perf_counter()
-            predictor.scores_by(0, rows.packed.inputs, some)
+            networks.scores_by(0, rows.inputs, some)
             times.append(time.perf_counter() - start)
         metrics[name] = min(times) / size
     return metrics

@@ -1,46 +1,59 @@
-"""Trains a plain stack's hidden layers one after another, without labels."""
+"""Trains a multilayer perceptron's hidden layers one after another, without labels."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from hepnn.core.errors import WorkflowError
+from hepnn.datasets.preflight import Preflight
 from hepnn.models.base import ACTIVATIONS, Network, Recipe
-from hepnn.models.batches import tensors
 from hepnn.models.dnn import mlp_of
-from hepnn.training.examples import Examples
-from hepnn.training.optim.recipes import Optimiser, ParameterGroup, rate_factor
-from hepnn.workflow.learning import Pretrain
+from hepnn.models.scorer import tensors
+from hepnn.training.extensions.base import Extension
+from hepnn.training.learner import Learner
+from hepnn.training.optim.recipes import Optimizers, ParameterGroup
+from hepnn.training.schedule import rate_factor
 
 BATCH = 256
 NOISE = 0.3  # of the inputs' spread; it keeps a wide layer from copying them
 
 
-def pretrain(
-    network: Network, examples: Examples, settings: Pretrain, random: np.random.Generator
-) -> None:
-    stack = mlp_of(network)
-    assert stack is not None
-    rows, device = np.r_[examples.resident.rows, examples.unlabelled], stack.layers[0].weight.device
-    activation = ACTIVATIONS[stack.activation]().to(device)
+class Pretraining(Extension):
+    uses_weights = False
 
-    def batches(depth: int) -> Iterator[Tensor]:
-        for _ in range(settings.steps):
-            x = stack.inputs(tensors(examples.resident.inputs, random.choice(rows, BATCH), device))
-            for layer in stack.layers[:depth]:
-                x = activation(layer(x))
-            yield x
+    def prepare(self, preflight: Preflight, targets: Sequence[str]) -> None:
+        preflight.seen += self.settings.samples
 
-    for depth, layer in enumerate(stack.layers[:-1]):
-        if settings.method == "autoencoder":
-            denoise(layer, activation, batches(depth), settings.steps)
-        else:
-            binary = stack.activation == "sigmoid"
-            machine = BoltzmannMachine(
-                layer, binary_visible=binary and depth > 0, binary_hidden=binary
+    def recipe(self, network: Network, usual: Recipe, rows: int) -> Recipe:
+        if mlp_of(network) is None:
+            message = (
+                "only a multilayer perceptron has layers to pre-train; give a dnn its 'hidden'"
             )
-            machine.fit(batches(depth), settings.steps)
+            raise WorkflowError(message, key=("train", "pretrain"))
+        return usual
+
+    def initialise(self, learner: Learner) -> None:
+        mlp, events, steps = mlp_of(learner.network), learner.events, self.settings.steps
+        assert mlp is not None
+        rows = np.r_[events.rows, events.unlabelled]
+        activation = ACTIVATIONS[mlp.activation]().to(learner.device)
+
+        def batches(depth: int) -> Iterator[Tensor]:
+            for _ in range(steps):
+                some = learner.random.choice(rows, BATCH)
+                x = mlp.inputs(tensors(events.table.inputs, some, learner.device))
+                for layer in mlp.layers[:depth]:
+                    x = activation(layer(x))
+                yield x
+
+        for depth, layer in enumerate(mlp.layers[:-1]):
+            if self.settings.method == "autoencoder":
+                denoise(layer, activation, batches(depth), steps)
+            else:
+                binary = mlp.activation == "sigmoid"
+                BoltzmannMachine(layer, binary and depth > 0, binary).fit(batches(depth), steps)
 
 
 def _descend(
@@ -50,7 +63,7 @@ def _descend(
     steps: int,
     rate: float,
 ) -> None:
-    optimiser = Optimiser(
+    optimiser = Optimizers(
         [ParameterGroup(x, None) for x in weights], Recipe(steps, BATCH, rate, 0, "adam")
     )
     with torch.no_grad():

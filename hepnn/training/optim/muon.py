@@ -1,20 +1,17 @@
 """Muon: momentum, with each hidden matrix's update made orthogonal."""
 
 import math
+from collections.abc import Iterable
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from hepnn.training.checkpoints import State
 from hepnn.training.devices import has_bfloat16
+from hepnn.training.optim.base import Group, Optimizer, as_matrices, gradient_of
 
 MOMENTUM = 0.9
 SMALL = 1_500_000  # multiplications; below this, a bfloat16 product's call costs more than it saves
-
-
-def as_matrices(weight: Tensor) -> Tensor:
-    """Three axes are an ensemble's layer and four a convolution."""
-    return weight if weight.ndim == 3 else weight.flatten(1)[None]
 
 
 def orthogonalised(matrices: Tensor) -> Tensor:
@@ -31,28 +28,26 @@ def orthogonalised(matrices: Tensor) -> Tensor:
     return (x.mT if tall else x).float()
 
 
-class Muon:
-    """torch's takes neither ensembles nor convolutions, and steps one matrix at a time; this
-    batches all matrices of one shape."""
+class Muon(Optimizer):
+    """For weights with two or more axes. torch's takes neither convolutions nor layers side by
+    side, and steps one matrix at a time; this batches all matrices of one shape."""
 
-    def __init__(self, weights: list[Tensor]) -> None:
-        self.alike: dict[str, list[Tensor]] = {}
-        for weight in weights:
-            self.alike.setdefault(str(list(as_matrices(weight).shape[1:])), []).append(weight)
-        self.state: State = {
-            shape: torch.zeros_like(torch.cat([as_matrices(weight.detach()) for weight in same]))
-            for shape, same in self.alike.items()
-        }
+    def __init__(self, params: Iterable[Any], lr: float = 1e-2) -> None:
+        super().__init__(params, {"lr": lr})
 
-    def step(self, rate: float, count: int) -> None:
-        for shape, weights in self.alike.items():
-            parts = [as_matrices(w.grad if w.grad is not None else 0 * w) for w in weights]
-            gradient, momentum = torch.cat(parts), self.state[shape]
-            momentum.lerp_(gradient, 1 - MOMENTUM)
+    def update(self, group: Group) -> None:
+        alike: dict[torch.Size, list[Tensor]] = {}
+        for weight in group["params"]:
+            alike.setdefault(as_matrices(weight).shape[1:], []).append(weight)
+        for shape, weights in alike.items():
+            parts = [as_matrices(gradient_of(weight)) for weight in weights]
+            gradient, state = torch.cat(parts), self.state[weights[0]]
+            if not state:
+                state["momentum"] = torch.zeros_like(gradient)
+            momentum = state["momentum"].lerp_(gradient, 1 - MOMENTUM)
             updates = orthogonalised(gradient.lerp_(momentum, MOMENTUM))
             # The factor gives the update Adam's typical size, so that one rate serves both.
-            size = rate * 0.2 * math.sqrt(max(gradient.shape[1:]))
-            for weight, update in zip(
-                weights, updates.split_with_sizes([len(p) for p in parts]), strict=True
-            ):
+            size = group["lr"] * 0.2 * math.sqrt(max(shape))
+            own = updates.split_with_sizes([len(part) for part in parts])
+            for weight, update in zip(weights, own, strict=True):
                 weight.sub_(update.reshape(weight.shape), alpha=size)

@@ -1,60 +1,59 @@
 """SOAP (Vyas and others, 2024): Adam in the eigenbases of a gradient's two covariances."""
 
 import math
+from collections.abc import Iterable
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from hepnn.models.products import product
-from hepnn.training.checkpoints import State
-from hepnn.training.optim.muon import as_matrices
+from hepnn.models.shortcuts import product
+from hepnn.training.optim.base import Group, Optimizer, as_matrices
 
 MOMENTUM, MEMORY = 0.95, 0.99
 OBSERVE, REFRESH = 4, 40  # steps between updates of the covariances, and of their eigenbases
+# Adam's own steps stay below 1.7. But a new basis can turn momentum into a direction that has
+# seen no gradient, and the step there would be a million times as large.
+LARGEST = 2
 WIDEST = 1024  # a longer side isn't rotated, because its cost grows with the cube
 
 
-class Soap:
-    def __init__(self, weights: list[Tensor]) -> None:
-        self.weights = weights
-        self.matrices = [
-            [_Matrix(matrix) for matrix in as_matrices(weight.detach())] for weight in weights
-        ]
-        every = (matrix for own in self.matrices for matrix in own)
-        self.state: State = {
-            f"{number} {name}": tensor
-            for number, matrix in enumerate(every)
-            for name, tensor in matrix.state().items()
-        }
+class Soap(Optimizer):
+    """For weights with two or more axes."""
 
-    def step(self, rate: float, count: int) -> None:
-        rate *= math.sqrt(1 - MEMORY**count) / (1 - MOMENTUM**count)
-        for weight, matrices in zip(self.weights, self.matrices, strict=True):
+    def __init__(self, params: Iterable[Any], lr: float = 1e-2) -> None:
+        super().__init__(params, {"lr": lr})
+
+    def update(self, group: Group) -> None:
+        for weight in group["params"]:
             if (gradient := weight.grad) is None:
                 continue
+            state = self.state[weight]
+            count = state["step"] = int(state.get("step", 0)) + 1
             if weight.ndim == 2:
-                weight.sub_(matrices[0].update(gradient, count), alpha=rate)
+                update = _Matrix(state, 0, gradient).update(gradient, count)
             else:
-                pairs = zip(matrices, as_matrices(gradient), strict=True)
-                updates = torch.stack([matrix.update(own, count) for matrix, own in pairs])
-                weight.sub_(updates.view(weight.shape), alpha=rate)
+                each = enumerate(as_matrices(gradient))
+                updates = [_Matrix(state, k, own).update(own, count) for k, own in each]
+                update = torch.stack(updates).view(weight.shape)
+            unbiased = math.sqrt(1 - MEMORY**count) / (1 - MOMENTUM**count)
+            weight.sub_(update, alpha=group["lr"] * unbiased)
 
 
 class _Matrix:
-    """Both moments are kept in the rotated frame. Each basis has its vectors as rows."""
+    """One matrix's part of a weight's state. Both moments are kept in the rotated frame, and each
+    basis has its vectors as rows."""
 
-    def __init__(self, like: Tensor) -> None:
-        self.mean, self.square = torch.zeros_like(like), torch.zeros_like(like)
+    def __init__(self, state: dict[str, Tensor], number: int, like: Tensor) -> None:
         sides = [side for side, size in enumerate(like.shape) if 1 < size <= WIDEST]
-        self.bases = {side: torch.eye(like.shape[side], device=like.device) for side in sides}
-        self.covariances = {side: torch.zeros_like(basis) for side, basis in self.bases.items()}
-
-    def state(self) -> State:
-        return (
-            {"mean": self.mean, "square": self.square}
-            | {f"basis {side}": basis for side, basis in self.bases.items()}
-            | {f"covariance {side}": matrix for side, matrix in self.covariances.items()}
-        )
+        if f"mean {number}" not in state:
+            state |= {f"{name} {number}": torch.zeros_like(like) for name in ("mean", "square")}
+            for side in sides:
+                basis = state[f"basis {number} {side}"] = torch.eye(like.shape[side]).to(like)
+                state[f"covariance {number} {side}"] = torch.zeros_like(basis)
+        self.mean, self.square = state[f"mean {number}"], state[f"square {number}"]
+        self.bases = {side: state[f"basis {number} {side}"] for side in sides}
+        self.covariances = {side: state[f"covariance {number} {side}"] for side in sides}
 
     def _rotated(self, x: Tensor) -> Tensor:
         x = product(self.bases[0], x) if 0 in self.bases else x
@@ -74,7 +73,8 @@ class _Matrix:
         rotated = self._rotated(gradient)
         self.mean.lerp_(rotated, 1 - MOMENTUM)
         self.square.mul_(MEMORY).addcmul_(rotated, rotated, value=1 - MEMORY)
-        return self._restored(self.mean / self.square.sqrt().add_(1e-12))
+        step = (self.mean / self.square.sqrt().add_(1e-12)).clamp_(-LARGEST, LARGEST)
+        return self._restored(step)
 
     def _refresh(self, first: bool) -> None:
         mean = self._restored(self.mean).clone()

@@ -1,0 +1,145 @@
+"""`task: regress`: predicts numbers or four-vectors."""
+
+import ast
+import math
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from hepnn.core.checks import Check, verdict
+from hepnn.core.columns import Array
+from hepnn.core.errors import WorkflowError
+from hepnn.core.tables import ReportTable
+from hepnn.evaluation import residual_summary
+from hepnn.evaluation.estimate import weighted_mean
+from hepnn.evaluation.metrics import Metrics, estimate
+from hepnn.expressions.parsing import parse
+from hepnn.tasks.base import Figures, Task, mean_with_pulls
+from hepnn.tasks.outputs import Outputs
+from hepnn.tasks.results import Results
+from hepnn.training.objective import Objective
+from hepnn.workflow.schema import Workflow
+
+MOST_TARGETS = 8  # that get a figure
+_MEAN_SQUARE = "mean square"
+_RELATIVE = ("delta_phi", "deltaphi", "delta_r", "deltar", "mt")
+
+
+class Regress(Task):
+    """Predicts the workflow's `targets`."""
+
+    name, metric_name = "regress", "mse"
+
+    @classmethod
+    def implied_by(cls, workflow: Workflow) -> bool:
+        return bool(workflow.targets)
+
+    def validate(self) -> None:
+        if not self.workflow.targets:
+            message = f"'{self.name}' needs targets, and the other tasks take none"
+            raise WorkflowError(message, key=("task",))
+        self.refuse("signal", "only a classifier has classes to choose the signal from")
+        super().validate()
+
+    def objective(self, targets: Sequence[str]) -> Objective:
+        from hepnn.training.losses import Distance
+
+        given = self.workflow.targets
+        words = (
+            w for text in given.values() for w in _words(parse(text).tree, self.workflow, set())
+        )
+        azimuthal = any(word.lower().rpartition("_")[2] in ("px", "py", "phi") for word in words)
+        return Objective(
+            Distance,
+            len(targets),
+            loss_name="mse",
+            model="dnn" if azimuthal else None,  # the default for particles is blind to azimuth
+            vectors=tuple(k for k, n in enumerate(targets) if n not in given and n.endswith("_px")),
+            stretch=math.inf,  # precision keeps growing with the steps
+        )
+
+    def tallied(
+        self, names: Outputs, outputs: Mapping[str, Array], values: Mapping[str, Array]
+    ) -> dict[str, Array]:
+        """Each target's residual, and their mean square."""
+        if "targets" not in values:
+            return {}
+        residuals = np.stack([outputs[name] for name in names.evaluated], 1) - values["targets"]
+        tallied = dict(zip(names.evaluated, residuals.T, strict=True))
+        return tallied | {_MEAN_SQUARE: np.square(residuals).mean(1)}
+
+    def _squares(self, results: Results, rows: Array, scores: Array) -> Array:
+        return np.asarray(np.square(scores - results.table.values["targets"][rows]).mean(1))
+
+    def merit(
+        self, results: Results, rows: Array, scores: Array, weights: Array
+    ) -> tuple[float, Array]:
+        return mean_with_pulls(-self._squares(results, rows, scores), weights)
+
+    def metric(self, results: Results, rows: Array, scores: Array) -> Metrics:
+        if not results.measurable(rows):
+            return {}
+        squares, events = self._squares(results, rows, scores), results.dataset.events_of(rows)
+        return weighted_mean(squares, results.class_scaled(rows), events=events).named("mse")
+
+    def tallied_metrics(self, results: Results) -> Metrics:
+        targets = {}
+        for name in results.outputs.evaluated:
+            residual = results.tallies.tested(name)
+            summary = residual_summary(0, residual.value, *residual.weighting)
+            targets[name] = {
+                k: v for key, each in summary.items() for k, v in each.named(key).items()
+            }
+        square = results.tallies.tested(_MEAN_SQUARE)
+        return weighted_mean(square.value, *square.weighting).named("mse") | {"targets": targets}
+
+    def checks(self, results: Results, metrics: Metrics) -> Iterator[Check]:
+        rows, problems = results.splits.test, []
+        truths, weights = results.table.values["targets"][rows].T, results.splits.test_weight[rows]
+        for truth, (name, own) in zip(
+            truths, metrics["test"].get("targets", {}).items(), strict=False
+        ):
+            deviation = truth - weighted_mean(truth, weights).value
+            if own["mse"] > 0.95 * weighted_mean(deviation**2, weights).value:
+                problems.append(f"The prediction of {name} is no better than its mean.")
+        passed = "Each target is predicted better than by its mean."
+        yield from verdict("Prediction", problems, passed) if len(rows) else ()
+
+    def result_figures(self, results: Results, metrics: Metrics) -> Figures:
+        from hepnn import plots
+
+        rows = results.splits.test
+        truths, weights = results.table.values["targets"][rows], results.splits.test_weight[rows]
+        for k, name in enumerate(results.dataset.target_names[:MOST_TARGETS]):
+            events = results.dataset.events_of(rows)
+            figure = plots.residuals(truths[:, k], results.scores[rows, k], weights, name, events)
+            yield f"residuals_{name}", f"{name} on test events, in its own units.", figure
+
+    @classmethod
+    def headline(cls, metrics: Metrics) -> list[tuple[str, str]]:
+        targets = list(metrics["test"]["targets"].items())
+        keys = ["resolution", "bias"] if len(targets) == 1 else ["resolution"]
+        return [(f"{name} {key}", str(estimate(m, key))) for name, m in targets[:4] for key in keys]
+
+    @classmethod
+    def tables(cls, metrics: Metrics) -> list[ReportTable]:
+        keys, targets = ("bias", "resolution", "mse"), metrics["test"]["targets"]
+        rows = [[name, *(str(estimate(m, key)) for key in keys)] for name, m in targets.items()]
+        note = "The mean, the standard deviation and the mean square of predicted − true."
+        return [ReportTable("Residuals", ["Target", "Bias", "Resolution", "MSE"], rows, note)]
+
+
+def _words(node: ast.AST, workflow: Workflow, seen: set[str]) -> Iterator[str]:
+    """The branches and fields that an expression rests on, outside differences of angles."""
+    match node:
+        case (
+            ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name)) | ast.Attribute(attr=name)
+        ) if name.lower() in _RELATIVE:
+            return
+        case ast.Name(id=name) if name in workflow.define and name not in seen:
+            seen.add(name)
+            yield from _words(parse(workflow.define[name]).tree, workflow, seen)
+        case ast.Name(id=name) | ast.Attribute(attr=name):
+            yield name
+    for child in ast.iter_child_nodes(node):
+        yield from _words(child, workflow, seen)
