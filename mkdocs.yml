@@ -16,7 +16,10 @@ nav:
       - Anomaly search: anomalies.md
       - Jet tagging: jet_tagging.md
       - Systematics and fits: systematics.md
+      - Fine-tuning: fine_tuning.md
       - Scans: scans.md
+      - From Python: python.md
+      - Your own code: extending.md
       - Large data and batch systems: scale.md
       - Inside other programs: deployment.md
       - From TMVA and weaver: migrating.md
