@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from hepnn.core.errors import HepnnError, InputWarning, import_extra
+from hepnn.core.errors import HepnnError, InputWarning
 
 if TYPE_CHECKING:
     from hepnn.estimators import Classifier, Regressor
@@ -92,8 +92,6 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name in _HOMES["estimators"]:
-        import_extra("sklearn", f"hepnn.{name}", "sklearn")
     for module, names in _HOMES.items():
         if name in names:
             return getattr(import_module(f"hepnn.{module}"), name)

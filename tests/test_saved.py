@@ -56,7 +56,7 @@ def moved(run, target, old, new):
 @pytest.mark.parametrize(
     "folder", sorted(SAVED.glob("runs-*/*")), ids=lambda path: "-".join(path.parts[-2:])
 )
-def test_a_saved_run_is_scored_compared_and_filled(folder, tmp_path):
+def test_a_saved_run_is_scored_evaluated_compared_and_filled(folder, tmp_path):
     shutil.copytree(SAVED / "inputs", tmp_path, dirs_exist_ok=True)
     run = moved(folder, tmp_path / "run", HERE, str(tmp_path))
     for friend in (friends := list(run.glob("ntuples/*/*.root"))):
@@ -64,6 +64,13 @@ def test_a_saved_run_is_scored_compared_and_filled(folder, tmp_path):
         for name, values in result.items():
             np.testing.assert_allclose(values, stored[name], atol=1e-5)
     assert len(friends) == 2
+    opened = hepnn.Run(run)
+    assert len(opened.scores("b")["fold"]) == EVENTS
+    assert opened.evaluate()["test"]["auc"] == pytest.approx(
+        opened.metrics["test"]["auc"], abs=1e-3
+    )
+    if folder.name == "dnn":
+        assert "Test AUC" in opened.report().read_text(encoding="utf-8")
     assert cli("compare", run, "--output", "compared")[0] == 0
     assert json.loads(Path("compared/metrics.json").read_bytes())["runs"] == {
         "run": json.loads((run / "metrics.json").read_bytes())["test"]

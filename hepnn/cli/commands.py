@@ -1,4 +1,4 @@
-"""The commands. Each imports its job when it runs, so that --help is quick."""
+"""The commands. Each imports its Python form when it runs, so that --help is quick."""
 
 import gc
 import io
@@ -8,14 +8,16 @@ import shlex
 import signal
 import sys
 import warnings
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+import hepnn
 from hepnn import __version__
+from hepnn.cli import display
 from hepnn.cli.options import (
     Output,
     Overrides,
@@ -27,10 +29,9 @@ from hepnn.cli.options import (
     Scheduler,
     Tree,
     WorkflowFile,
-    changes,
 )
 from hepnn.core.errors import HepnnError, InputWarning
-from hepnn.core.progress import Progress, showing
+from hepnn.core.progress import showing
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -68,8 +69,24 @@ def _printing_input_warnings() -> Iterator[None]:
         yield
 
 
-def _progress() -> AbstractContextManager[Progress]:
-    return showing(True, sys.stdout)
+def _imported(name: str) -> Any:
+    """One of hepnn's public names."""
+    with _importing():
+        return getattr(hepnn, name)
+
+
+def _call(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    with showing(True, sys.stdout) as progress:
+        return function(*arguments, **options, progress=progress)
+
+
+def _loaded(workflow: Path, preset: str | None, overrides: list[str] | None) -> Any:
+    """Called first, so that a typo doesn't wait for torch."""
+    with _importing():
+        from hepnn.workflow.loading import load_workflow
+
+    chosen = [f"preset={json.dumps(preset)}"] if preset else []
+    return load_workflow(workflow, [*chosen, *(overrides or [])])
 
 
 def _print_version(wanted: bool) -> None:
@@ -106,26 +123,10 @@ def train(
     plugins: Plugins = None,
 ) -> None:
     """Train and evaluate; write the model, report and ntuples."""
-    from hepnn.cli import display
-    from hepnn.workflow.loading import load_workflow
-
-    settings = load_workflow(
-        workflow, changes(preset, overrides)
-    )  # a typo shouldn't wait for torch
-    with _importing():
-        from hepnn.runs.train import train
-        from hepnn.training.extensions.tensorboard import TensorBoard
-
-    with _progress() as progress:
-        run = train(
-            settings,
-            output,
-            callbacks=[TensorBoard(tensorboard)] if tensorboard else [],
-            overwrite=overwrite,
-            resume=resume,
-            scheduler=scheduler,
-            progress=progress,
-        )
+    settings = _loaded(workflow, preset, overrides)
+    callbacks = [_imported("TensorBoard")(tensorboard)] if tensorboard else []
+    options = {"overwrite": overwrite, "resume": resume, "scheduler": scheduler}
+    run = _call(_imported("train"), settings, output, callbacks=callbacks, **options)
     if os.environ.get("RANK", "0") == "0" or "TORCHELASTIC_RUN_ID" not in os.environ:
         display.run(run.path, run.metrics)
 
@@ -145,38 +146,18 @@ def scan(
     plugins: Plugins = None,
 ) -> None:
     """Train the grid under 'scan', and report which size suffices."""
-    from hepnn.cli import display
-    from hepnn.workflow.loading import load_workflow
-
-    settings = load_workflow(workflow, changes(preset, overrides))
-    with _importing():
-        from hepnn.scans.scan import scan
-
-    with _progress() as progress:
-        done = scan(
-            settings,
-            output,
-            overwrite=overwrite,
-            resume=resume,
-            scheduler=scheduler,
-            progress=progress,
-        )
-    display.scan(done)
+    settings = _loaded(workflow, preset, overrides)
+    options = {"overwrite": overwrite, "resume": resume, "scheduler": scheduler}
+    display.scan(_call(_imported("scan"), settings, output, **options))
 
 
 @app.command()
 def report(run: RunFolder, overrides: Overrides = None, plugins: Plugins = None) -> None:
     """Draw a run's plots and report again, without training."""
-    from hepnn.cli import display
-
     with _importing():
-        from hepnn.inference.reopening import limited_changes
         from hepnn.runs.repeating import report_again
-        from hepnn.runs.run import Run
 
-    with _progress() as progress:
-        metrics = report_again(Run(run).path, limited_changes(overrides, "report"), {}, progress)
-    display.run(run, metrics)
+    display.run(run, _call(report_again, _imported("Run")(run).path, overrides, {}))
 
 
 @app.command()
@@ -190,16 +171,8 @@ def templates(
     plugins: Plugins = None,
 ) -> None:
     """Write fit histograms and a pyhf workspace."""
-    from hepnn.cli import display
-
-    with _importing():
-        from hepnn.fits.templates import templates
-
-    with _progress() as progress:
-        filled = templates(
-            run, output, overrides=overrides or (), overwrite=overwrite, progress=progress
-        )
-    display.templates(filled)
+    fill = _imported("Run")(run).templates
+    display.templates(_call(fill, output, overrides=overrides, overwrite=overwrite))
 
 
 @app.command()
@@ -207,13 +180,10 @@ def export(
     run: RunFolder, output: Output, overwrite: Overwrite = False, plugins: Plugins = None
 ) -> None:
     """Write each fold's network as ONNX, checked in ONNX Runtime."""
-
     with _importing():
-        from hepnn.export.networks import export
+        from hepnn.export.networks import export  # a bare `model` folder will do for this
 
-    with _progress() as progress:
-        written = export(run, output, overwrite=overwrite, progress=progress)
-    for path in written:
+    for path in _call(export, run, output, overwrite=overwrite):
         print(f"Wrote {path}")
 
 
@@ -229,23 +199,9 @@ def predict(
     plugins: Plugins = None,
 ) -> None:
     """Score files, writing a friend ntuple for each."""
-    from hepnn.cli import display
-
-    with _importing():
-        from hepnn.inference.predict import predict
-
-    with _progress() as progress, _printing_input_warnings():
-        written = predict(
-            run,
-            files,
-            output,
-            tree=tree,
-            overwrite=overwrite,
-            resume=resume,
-            scheduler=scheduler,
-            progress=progress,
-        )
-    display.written(written)
+    options = {"tree": tree, "overwrite": overwrite, "resume": resume, "scheduler": scheduler}
+    with _printing_input_warnings():
+        display.written(written := _call(_imported("predict"), run, files, output, **options))
     if not written:
         print(f"All files in {output} were finished already")
 
@@ -261,21 +217,8 @@ def features(
     plugins: Plugins = None,
 ) -> None:
     """Write inputs, targets and weights, without training."""
-    from hepnn.cli import display
-
-    with _importing():
-        from hepnn.export.features import write_features
-
-    with _progress() as progress:
-        written = write_features(
-            workflow,
-            output,
-            overrides=changes(preset, overrides),
-            scheduler=scheduler,
-            overwrite=overwrite,
-            progress=progress,
-        )
-    display.written(written)
+    settings, write = _loaded(workflow, preset, overrides), _imported("write_features")
+    display.written(_call(write, settings, output, overwrite=overwrite, scheduler=scheduler))
 
 
 @app.command()
@@ -286,11 +229,7 @@ def inspect(
     plugins: Plugins = None,
 ) -> None:
     """Show a file's trees, collections and branches."""
-
-    with _importing():
-        from hepnn.events.inspection import inspect
-
-    contents = inspect(file, tree)
+    contents = _imported("inspect")(file, tree)
     print(contents.workflow() if workflow else contents)
 
 
@@ -302,14 +241,8 @@ def check(
     plugins: Plugins = None,
 ) -> None:
     """Try a workflow on the first events of every file."""
-    from hepnn.cli import display
-
-    with _importing():
-        from hepnn.runs.check import check
-
-    with _progress() as progress:
-        cutflow = check(workflow, overrides=changes(preset, overrides), progress=progress)
-    display.cutflow(cutflow)
+    settings = _loaded(workflow, preset, overrides)
+    display.cutflow(_call(_imported("check"), settings))
 
 
 @app.command()
@@ -322,20 +255,8 @@ def generate(
     plugins: Plugins = None,
 ) -> None:
     """Write the generated samples as ROOT files."""
-    from hepnn.cli import display
-
-    with _importing():
-        from hepnn.export.generated import generate
-
-    with _progress() as progress:
-        written = generate(
-            workflow,
-            output,
-            overrides=changes(preset, overrides),
-            overwrite=overwrite,
-            progress=progress,
-        )
-    display.written(written)
+    settings = _loaded(workflow, preset, overrides)
+    display.written(_call(_imported("generate"), settings, output, overwrite=overwrite))
 
 
 @app.command()
@@ -346,12 +267,7 @@ def compare(
     plugins: Plugins = None,
 ) -> None:
     """Overlay runs in one report."""
-    from hepnn.cli import display
-
-    with _importing():
-        from hepnn.report.comparison import compare
-
-    display.table(compare(runs, output, overwrite=overwrite))
+    display.table(_imported("compare")(runs, output, overwrite=overwrite))
     print(f"Report: {output / 'report.html'}")
 
 

@@ -5,10 +5,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rich import box
-from rich.console import Console
-from rich.table import Table
-
 from hepnn.core.tables import ReportTable
 
 if TYPE_CHECKING:
@@ -67,6 +63,10 @@ def written(files: Mapping[Path, int]) -> None:
 
 
 def table(listed: ReportTable, columns: int | None = None) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
     first, *others = listed.header[:columns]
     shown = Table(first, title=listed.title, title_justify="left", box=box.SIMPLE_HEAD)
     for name in others:

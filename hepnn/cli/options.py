@@ -1,6 +1,5 @@
 """The arguments and options that several commands share."""
 
-import json
 import runpy
 import sys
 from pathlib import Path
@@ -48,7 +47,3 @@ Plugins = Annotated[
 ]
 RunFolder = Annotated[Path, typer.Argument(help="A finished run's folder.")]
 Tree = Annotated[str | None, typer.Option(metavar="NAME", help="The tree, if there are several.")]
-
-
-def changes(preset: str | None, overrides: list[str] | None) -> list[str]:
-    return [*([f"preset={json.dumps(preset)}"] if preset else []), *(overrides or [])]

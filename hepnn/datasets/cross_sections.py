@@ -8,8 +8,9 @@ import numpy as np
 from hepnn.core.errors import InputError
 from hepnn.datasets.generator_weights import weight_position
 from hepnn.datasets.normalisation import ALL_ENTRIES, Normalisation
+from hepnn.evaluation.estimate import Estimate
 from hepnn.readers.base import Source
-from hepnn.readers.weights import Estimate, GeneratorRun
+from hepnn.readers.weights import GeneratorRun, agree
 from hepnn.workflow.samples import Sample
 
 
@@ -81,5 +82,5 @@ def _disagreeing(estimates: Sequence[Estimate]) -> tuple[int, int] | None:
     """The positions of the most precise estimate and of one that contradicts it."""
     best = min(range(len(estimates)), key=lambda i: estimates[i].error, default=0)
     return next(
-        ((best, i) for i, other in enumerate(estimates) if not other.agrees(estimates[best])), None
+        ((best, i) for i, other in enumerate(estimates) if not agree(other, estimates[best])), None
     )

@@ -21,9 +21,10 @@ from hepnn.datasets.generator_weights import (
     stored_weight,
 )
 from hepnn.datasets.labelling import Labelling
+from hepnn.evaluation.estimate import Estimate
 from hepnn.readers.base import Reader, Source
 from hepnn.readers.formats import open_reader
-from hepnn.readers.weights import Estimate
+from hepnn.readers.weights import agree
 from hepnn.workflow.samples import Sample
 from hepnn.workflow.schema import Workflow
 
@@ -174,7 +175,7 @@ class NormalisationPlanner:
         elif _sums(self.result.origin, "genEventSumw") and own:
             fits = not (ones and weighted) and same_scale(own.values, self.weights)
         elif ones and self.jobs and all(job.events for job in self.jobs):
-            fits = Estimate(stated).agrees(Estimate(sum(job.events or 0 for job in self.jobs)))
+            fits = agree(Estimate(stated), Estimate(sum(job.events or 0 for job in self.jobs)))
         else:  # unit weights add up to a whole number
             unweighted = ones and (weighted or (own is None and self.sample.weight is None))
             fits = not unweighted or stated.is_integer()
@@ -273,7 +274,7 @@ def _class(task: Labelling, sample: str) -> str:
 def _refuse_unequal_scales(first: str, members: Mapping[str, Normalisation]) -> None:
     size = members[first].typical_weight
     for name, member in members.items():
-        if not size.agrees(member.typical_weight):
+        if not agree(size, member.typical_weight):
             raise WorkflowError(
                 f"'{first}' and '{name}' are in one class, and their generator weights, of about "
                 f"{size.value:.3g} and {member.typical_weight.value:.3g}, would set the mixture. "

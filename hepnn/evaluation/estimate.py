@@ -16,11 +16,14 @@ class Estimate(NamedTuple):
     """
 
     value: float
-    error: float
+    error: float = 0.0
 
     def named(self, name: str) -> dict[str, float]:
         """As `metrics.json` has it: the keys `name` and `name_error`."""
         return {name: self.value, f"{name}_error": self.error}
+
+    def times(self, factor: float) -> "Estimate":
+        return Estimate(self.value * factor, self.error * abs(factor))
 
     def __str__(self) -> str:
         """Rounded to two digits of the error."""

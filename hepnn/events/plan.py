@@ -101,15 +101,15 @@ class Plan:
     def input_branches(self, chunk: Chunk) -> tuple[str, ...]:
         """The branches that the inputs are computed from."""
         chunk = adapted(chunk, self.rename, self.defaults)
-        watched = Chunk(chunk.source, chunk.start, chunk.stop, chunk.names, chunk.__getitem__)
+        recording = Chunk(chunk.source, chunk.start, chunk.stop, chunk.names, chunk.__getitem__)
 
         def evaluate(part: Chunk) -> None:
             run = _Pass(self, part)
             pack(run.inputs(run.scope), len(run.scope))
 
         with at(file=chunk.source), np.errstate(all="ignore"):
-            in_pieces(evaluate, watched)
-        return tuple(sorted(watched.loaded))
+            in_pieces(evaluate, recording)
+        return tuple(sorted(recording.loaded))
 
     def check_units(self, chunk: Chunk) -> None:
         """Refuse a file in MeV whose particles would be taken for GeV. This reads collections that

@@ -19,10 +19,11 @@ from hepnn.core.columns import Array
 from hepnn.core.errors import InputError, import_extra
 from hepnn.core.parallel import in_order
 from hepnn.core.publishing import cache_folder, scratch_folder
+from hepnn.evaluation.estimate import Estimate
 from hepnn.readers.base import Reader, Source, reading
 from hepnn.readers.lhe import LheReader
 from hepnn.readers.root import RootReader
-from hepnn.readers.weights import Estimate, GeneratorRun, floats, with_named_weights
+from hepnn.readers.weights import GeneratorRun, floats, with_named_weights
 from hepnn.workflow.generators import LHE_FILE, Pythia
 
 BLOCK = 2000  # each block has its own seed, so the events don't depend on the number of cores

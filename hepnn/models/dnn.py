@@ -44,7 +44,9 @@ class DNN(Network):
                 Flatten(layout, features), widths, outputs, members or 8, activation, dropout
             )
         elif nodes or depth or members:
-            raise WorkflowError("'hidden' is the whole stack; drop 'nodes', 'depth' and 'members'")
+            raise WorkflowError(
+                "'hidden' gives all the layers; drop 'nodes', 'depth' and 'members'"
+            )
         else:
             inputs = Context(layout, features=features, robust=False)
             self.body = nn.Sequential(
@@ -71,8 +73,8 @@ class DNN(Network):
 
     def recipe(self, rows: int, regression: bool) -> Recipe:
         recipe = super().recipe(rows, regression)
-        if regression and (stack := mlp_of(self)):
-            widest = max(layer.out_features for layer in stack.layers)
+        if regression and (mlp := mlp_of(self)):
+            widest = max(layer.out_features for layer in mlp.layers)
             rate = 1.5e-2 * min(1, (128 / widest) ** 0.5)
             # Its loss falls mostly as the rate does, so it mustn't stop before that.
             return replace(

@@ -10,7 +10,7 @@ from hepnn.models.base import ACTIVATIONS
 from hepnn.models.shortcuts import Linear
 
 
-def stack(widths: Sequence[int], activation: str, dropout: float = 0) -> nn.Sequential:
+def dense_layers(widths: Sequence[int], activation: str, dropout: float = 0) -> nn.Sequential:
     """Linear layers through `widths`, each followed by the activation."""
     layers: list[nn.Module] = []
     for before, after in pairwise(widths):
@@ -26,7 +26,7 @@ class Head(nn.Sequential):
         self, widths: Sequence[int], outputs: int, activation: str, dropout: float = 0
     ) -> None:
         super().__init__()
-        self.hidden = stack(widths, activation, dropout)
+        self.hidden = dense_layers(widths, activation, dropout)
         self.output = Linear(widths[-1], outputs)
 
     def forward(self, input: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ from hepnn.models.base import Batch, Network, Recipe, deep_recipe, rows_holding
 from hepnn.models.context import Context
 from hepnn.models.encoding import ParticleEncoder, pooled, present
 from hepnn.models.invariants import picked
-from hepnn.models.layers import Head, stack
+from hepnn.models.layers import Head, dense_layers
 from hepnn.models.lists import InputLists
 
 
@@ -75,7 +75,7 @@ class _Reader(nn.Module):
         super().__init__()
         self.group = group
         self.encoder = ParticleEncoder([group], gaps, features)
-        self.embedding = stack([self.encoder.width, nodes], activation)
+        self.embedding = dense_layers([self.encoder.width, nodes], activation)
         self.directions = nn.ModuleList(
             nn.LSTM(nodes, nodes, depth, batch_first=True) for _ in range(1 + bidirectional)
         )

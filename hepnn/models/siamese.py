@@ -10,7 +10,7 @@ from hepnn.core.layout import Layout
 from hepnn.models.base import Batch, Network, rows_holding
 from hepnn.models.context import Context
 from hepnn.models.encoding import ParticleEncoder, pooled, present
-from hepnn.models.layers import Head, stack
+from hepnn.models.layers import Head, dense_layers
 
 
 class Siamese(Network):
@@ -40,7 +40,7 @@ class Siamese(Network):
         encoders = [ParticleEncoder(team, layout.gaps, features) for team in teams]
         self.encoders = nn.ModuleList(encoders)
         self.towers = nn.ModuleList(
-            stack([e.width, *particle_hidden], activation, dropout) for e in encoders
+            dense_layers([e.width, *particle_hidden], activation, dropout) for e in encoders
         )
         self.context = Context(layout, [group.name for group in layout.groups])
         sizes = [[e.width, *particle_hidden][-1] for e in encoders] * (

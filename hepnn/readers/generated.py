@@ -7,7 +7,8 @@ from typing import Any
 import awkward as ak
 import numpy as np
 
-from hepnn.readers.weights import Estimate, GeneratorRun
+from hepnn.evaluation.estimate import Estimate
+from hepnn.readers.weights import GeneratorRun, is_placeholder
 
 _TITLE = re.compile(r'hepnn output for (\{.*"type":"pythia".*\})')
 
@@ -42,7 +43,7 @@ def _merged(runs: ak.Array) -> GeneratorRun:
     """There are several entries after hadd."""
     counts = runs["genEventCount"].to_list()
     parts = list(map(Estimate, runs["crossSection"].to_list(), runs["crossSectionError"].to_list()))
-    known = not any(part.is_placeholder for part in parts)
+    known = not any(is_placeholder(part) for part in parts)
     return GeneratorRun(
         names=tuple(json.loads(runs["weightNames"][0])),
         events=sum(counts),

@@ -9,10 +9,11 @@ from hepunits import GeV, MeV
 
 from hepnn.core.columns import Array
 from hepnn.core.errors import InputError, import_extra
+from hepnn.evaluation.estimate import Estimate
 from hepnn.features.kinematics import CARTESIAN, invariant_mass
 from hepnn.readers.record import PARTICLE
 from hepnn.readers.streams import GeneratorFile
-from hepnn.readers.weights import Estimate, GeneratorRun, nominal_position
+from hepnn.readers.weights import GeneratorRun, agree, is_placeholder, nominal_position
 
 _DISORDER = 100  # by how many places a generator with several threads may misorder its events
 
@@ -73,14 +74,14 @@ class HepMCReader(GeneratorFile):
 
     def generator_run(self) -> GeneratorRun:
         stated, each = self._stated()
-        joined = [part for part in (*self.run.joined, stated) if not part.is_placeholder]
+        joined = [part for part in (*self.run.joined, stated) if not is_placeholder(part)]
         run = replace(self.run, stated=each, joined=joined)
         mean = run.mean_weight
         if self.trials_position is None or mean.value <= 0:
-            return replace(run, cross_section=None if stated.is_placeholder else stated)
-        if stated.is_placeholder:
+            return replace(run, cross_section=None if is_placeholder(stated) else stated)
+        if is_placeholder(stated):
             return replace(run, cross_section=mean, from_weights=True, stated=[])
-        if stated.agrees(mean) or run.squares == run.events:  # weights of ±1 aren't in pb
+        if agree(stated, mean) or run.squares == run.events:  # weights of ±1 aren't in pb
             return replace(run, cross_section=stated)
         problem = (
             f"the file's cross section is {stated.value:.5g} pb, but its weights and trials give "

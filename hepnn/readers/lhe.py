@@ -11,11 +11,12 @@ import numpy as np
 
 from hepnn.core.columns import Array
 from hepnn.core.errors import InputError, import_extra
+from hepnn.evaluation.estimate import Estimate
 from hepnn.readers.base import reading
 from hepnn.readers.lhe_text import LheText, lhe_text, read_header
 from hepnn.readers.record import particle_bytes
 from hepnn.readers.streams import GeneratorFile, open_bytes
-from hepnn.readers.weights import Estimate, GeneratorRun
+from hepnn.readers.weights import GeneratorRun, agree, is_placeholder
 
 _NOT_IN_PB = re.compile(rb"""^\s*['"]?(sum|unity)['"]?\s*=\s*event_norm""", re.I | re.M)
 
@@ -79,14 +80,14 @@ class LheReader(GeneratorFile):
             sum(process.xSection for process in processes),
             math.hypot(*(process.error for process in processes)),
         )
-        stated = not header.is_placeholder and any(
+        stated = not is_placeholder(header) and any(
             (process.xSection, process.error) != (1, 1) for process in processes
         )
         # The accord has weights in pb for the strategies ±1 and ±4. Sherpa's are, whatever it says.
         if not (strategy in (1, 4) or self.counts_trials):
             return replace(run, cross_section=header if stated else None)
         mean = run.mean_weight
-        if stated and header.agrees(mean):
+        if stated and agree(header, mean):
             best = mean.value if mean.error < header.error else header.value
             return replace(run, cross_section=Estimate(best, header.error))
         if stated and self._weights_are_relative(header):
@@ -105,7 +106,7 @@ class LheReader(GeneratorFile):
     def _weights_are_relative(self, header: Estimate) -> bool:
         """Whether they are ±1, or add up to the cross section, by MadGraph's `event_norm`."""
         run = self.run
-        if run.squares == run.events or header.agrees(run.mean_weight.times(self.entries or 0)):
+        if run.squares == run.events or agree(header, run.mean_weight.times(self.entries or 0)):
             return True
         with reading(self.source, "the header"), open_bytes(self.source.path) as stream:
             return bool(_NOT_IN_PB.search(read_header(stream)))

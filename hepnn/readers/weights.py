@@ -3,36 +3,29 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
 import numpy as np
 
 from hepnn.core.chunk import Chunk
 from hepnn.core.columns import Array, Column, Lists, Numbers
+from hepnn.evaluation.estimate import Estimate
 
 NAMED = "weights."
 """What precedes a weight's name in the name of its branch."""
 
 _NOMINAL_NAMES = ("weight", "default", "nominal", "0")
-_TOLERANCE, _ERRORS = 0.05, 5  # generators tend to understate their errors
 
 
-class Estimate(NamedTuple):
-    value: float
-    error: float = 0.0
+def agree(first: Estimate, second: Estimate) -> bool:
+    """Within 5% or 5σ, since generators tend to understate their errors."""
+    larger = max(abs(first.value), abs(second.value))
+    allowed = max(0.05 * larger, 5 * math.hypot(first.error, second.error))
+    return abs(first.value - second.value) <= allowed
 
-    def agrees(self, other: "Estimate") -> bool:
-        larger = max(abs(self.value), abs(other.value))
-        allowed = max(_TOLERANCE * larger, _ERRORS * math.hypot(self.error, other.error))
-        return abs(self.value - other.value) <= allowed
 
-    def times(self, factor: float) -> "Estimate":
-        return Estimate(self.value * factor, self.error * abs(factor))
-
-    @property
-    def is_placeholder(self) -> bool:
-        """In place of a cross section, Sherpa writes 1 ± 1, POWHEG −1, and others 0."""
-        return not 0 < self.value < math.inf or self == (1, 1)
+def is_placeholder(cross_section: Estimate) -> bool:
+    """In place of a cross section, Sherpa writes 1 ± 1, POWHEG −1, and others 0."""
+    return not 0 < cross_section.value < math.inf or cross_section == (1, 1)
 
 
 @dataclass

@@ -43,8 +43,8 @@ def compare(
     names = [path.resolve().name for path in paths]
     names = names if len(set(names)) == len(names) else list(map(str, paths))
     metrics = {name: _metrics(path) for name, path in zip(names, paths, strict=True)}
-    figures = {name: dict(headline(m)) for name, m in metrics.items()}
-    columns = list(dict.fromkeys(key for own in figures.values() for key in own))
+    measured = {name: dict(headline(m)) for name, m in metrics.items()}
+    columns = list(dict.fromkeys(key for own in measured.values() for key in own))
     rows = [
         [
             name,
@@ -52,7 +52,7 @@ def compare(
             f"{m['model']['parameters']:,}",
             f"{m['timing']['training']:.0f} s",
         ]
-        + [figures[name].get(column, "–") for column in columns]
+        + [measured[name].get(column, "–") for column in columns]
         for name, m in metrics.items()
     ]
     table = ReportTable("Metrics", ["Run", "Model", "Parameters", "Training", *columns], rows)

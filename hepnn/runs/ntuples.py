@@ -22,9 +22,12 @@ def read_ntuples(folder: Path, sources: Sequence[str]) -> dict[str, Any]:
             # A variation's own ntuples have another name for the weight, and predict's have none.
             if reader.tree == TREE and "weight" in reader.leaves and "source" in reader.file:
                 found[str(reader.file["source"])] = path
-    for source in set(sources) - found.keys():
-        raise InputError(f"{folder} has no ntuple of {source}")
-    chunks = [c for s in sources for c in RootReader(Source(str(found[s]))).chunks()]
+    # Matched by their order, which holds even if the inputs' folder was moved and the run edited.
+    wanted, there = ([s.rpartition("/")[2] for s in sorted(own)] for own in (sources, found))
+    if wanted != there:
+        raise InputError(f"{folder} doesn't hold one ntuple for each of the sample's files")
+    paths = dict(zip(sorted(sources), map(found.get, sorted(found)), strict=True))
+    chunks = [c for source in sources for c in RootReader(Source(str(paths[source]))).chunks()]
     first = next(filter(len, chunks), chunks[0])
     counters = {f"n{name}" for name in first.names if isinstance(first[name], Lists)}
     return {

@@ -12,25 +12,25 @@ from hepnn.datasets.splitting import split
 from hepnn.evaluation.metrics import Metrics
 from hepnn.inference.friends import require_same_ntuples
 from hepnn.inference.predictor import load
-from hepnn.inference.reopening import reopened_files, reopened_workflow
+from hepnn.inference.reopening import limited_changes, reopened_files, reopened_workflow
 from hepnn.inference.scores import score
 from hepnn.report import tables
 from hepnn.report.page import write_report
 from hepnn.runs.evaluation import evaluate
 from hepnn.tasks.catalogue import task_of
 from hepnn.tasks.results import Results
-from hepnn.workflow.scan import Changes
+from hepnn.workflow.loading import Overrides
 from hepnn.writers import folders
 
 
 @contextmanager
 def evaluated_again(
-    folder: Path, changes: Changes, arrays: Mapping[str, Any], progress: Progress
+    folder: Path, overrides: Overrides, arrays: Mapping[str, Any], progress: Progress
 ) -> Iterator[tuple[Results, Metrics]]:
     """From the run's networks and its inputs, which have to give its ntuples still."""
     predictor, record = load(folder), folders.stored_metrics(folder)
     workflow, described = (
-        reopened_workflow(folder, predictor, changes, arrays),
+        reopened_workflow(folder, predictor, limited_changes(overrides, "report"), arrays),
         predictor.description,
     )
     with workflow.located():
@@ -50,13 +50,13 @@ def evaluated_again(
 
 
 def report_again(
-    folder: Path, changes: Changes, arrays: Mapping[str, Any], progress: Progress
+    folder: Path, overrides: Overrides, arrays: Mapping[str, Any], progress: Progress
 ) -> Metrics:
     """Replace report.html and the plots; return the metrics that they show."""
     with (
         folders.locked(folder),
         folders.redrawn(folder) as partial,
-        evaluated_again(folder, changes, arrays, progress) as (results, metrics),
+        evaluated_again(folder, overrides, arrays, progress) as (results, metrics),
     ):
         stored = folders.stored_metrics(folder)
         same = tables.headline(metrics) == tables.headline(stored)

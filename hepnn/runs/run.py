@@ -127,13 +127,11 @@ class Run:
             overrides: Changes to the keys under `report`, such as `{"report.yields": [10, 500]}`.
             progress: As for `train`.
         """
-        from hepnn.inference.reopening import limited_changes
         from hepnn.runs.repeating import evaluated_again
 
-        changes = limited_changes(overrides, "report")
         with (
             showing(progress) as shown,
-            evaluated_again(self._current, changes, self._arrays, shown) as done,
+            evaluated_again(self._current, overrides, self._arrays, shown) as done,
         ):
             return done[1]
 
@@ -152,11 +150,10 @@ class Run:
             >>> hepnn.Run("runs/quickstart").report({"report.style": "CMS"}).name
             'report.html'
         """
-        from hepnn.inference.reopening import limited_changes
         from hepnn.runs.repeating import report_again
 
         with showing(progress) as shown:
-            report_again(self._current, limited_changes(overrides, "report"), self._arrays, shown)
+            report_again(self._current, overrides, self._arrays, shown)
         return self.path / "report.html"
 
     def templates(

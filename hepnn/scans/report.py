@@ -13,6 +13,7 @@ from hepnn.evaluation.metrics import Metrics, estimate
 from hepnn.plots import scans
 from hepnn.plots.report import Page, Section, save_picture, write_page
 from hepnn.studies.network_size import node_tables, profile_figures
+from hepnn.tasks.catalogue import TASKS
 from hepnn.tasks.search.tables import merit_name
 from hepnn.workflow.schema import Workflow
 
@@ -37,50 +38,51 @@ def _over_trials(point: Metrics, pick: Callable[[Metrics], Estimate]) -> str:
     return str(Estimate(*np.mean(values, axis=0))) if values else "–"
 
 
-def _test_figures(metrics: Metrics) -> dict[str, Callable[[Metrics], Estimate]]:
+def _test_metrics(metrics: Metrics) -> dict[str, Callable[[Metrics], Estimate]]:
     tests = [point["trials"][0].get("test", {}) for point in metrics["points"]]
-    figures: dict[str, Callable[[Metrics], Estimate]] = {}
+    measured: dict[str, Callable[[Metrics], Estimate]] = {}
     if any("auc" in test for test in tests):
-        figures["Test AUC"] = lambda test: estimate(test, "auc")
+        measured["Test AUC"] = lambda test: estimate(test, "auc")
     elif any(tests):
-        figures["Test MSE"] = lambda test: estimate(test, "mse")
+        name = TASKS[metrics["points"][0]["task"]].metric_name
+        measured[f"Test {name.upper()}"] = lambda test: estimate(test, name)
     if cuts := [t["best_cut"] for t in tests if t.get("best_cut", {}).get("assumed_yields")]:
-        figures[merit_name(cuts[0])] = lambda test: estimate(
+        measured[merit_name(cuts[0])] = lambda test: estimate(
             test.get("best_cut", {}), "significance"
         )
-    return figures
+    return measured
 
 
 def tables(metrics: Metrics) -> list[ReportTable]:
-    points, figures = metrics["points"], _test_figures(metrics)
+    points, measured = metrics["points"], _test_metrics(metrics)
     rows = [
         [point["name"], f"{point['parameters']:,}"]
         + [f"{point[key]:.4g}" for key in ("loss", "lowest_loss", "highest_loss")]
-        + [_over_trials(point, pick) for pick in figures.values()]
+        + [_over_trials(point, pick) for pick in measured.values()]
         + [f"{np.mean([trial['seconds'] for trial in point['trials']]):.1f}"]
         for point in points
     ]
-    header = ["Point", "Parameters", "Median loss", "Lowest", "Highest", *figures, "Seconds"]
+    header = ["Point", "Parameters", "Median loss", "Lowest", "Highest", *measured, "Seconds"]
     note = (
         "The losses are the trials' on validation events."
-        + " Test figures play no part in the choice." * bool(figures)
+        + " Test metrics play no part in the choice." * bool(measured)
     )
     return [
         ReportTable("Points", header, rows, note),
-        *_crossed(points, figures),
+        *_crossed(points, measured),
         *_precision(metrics),
         *node_tables(points),
     ]
 
 
 def _crossed(
-    points: list[Metrics], figures: dict[str, Callable[[Metrics], Estimate]]
+    points: list[Metrics], measured: dict[str, Callable[[Metrics], Estimate]]
 ) -> Iterator[ReportTable]:
-    """With two axes, each test figure as one against the other."""
+    """With two axes, each test metric as one against the other."""
     cells = {tuple(point["axes"].values()): point for point in points}
     if len(points[0]["axes"]) == 2:
         down, across = (list(dict.fromkeys(names)) for names in zip(*cells, strict=True))
-        for title, pick in figures.items():
+        for title, pick in measured.items():
             rows = [
                 [row, *(_over_trials(cells[row, column], pick) for column in across)]
                 for row in down

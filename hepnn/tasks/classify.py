@@ -209,7 +209,7 @@ def _overtraining(metrics: Metrics) -> list[Check]:
     seen, unseen = (estimate(metrics["overtraining"][name], "auc") for name in ("train", "test"))
     if np.isnan(seen.value - unseen.value):
         return [Check("Overtraining", "skipped", "The first fold lacks a class.")]
-    figures = f"AUC {seen} on its training events and {unseen} on others."
+    areas = f"AUC {seen} on its training events and {unseen} on others."
     wide = seen.value - unseen.value > max(0.05, 3 * np.hypot(seen.error, unseen.error))
-    problem = f"The network is overtrained: {figures} More events would improve the results."
-    return verdict("Overtraining", [problem] * bool(wide), f"The first network has {figures}")
+    problem = f"The network is overtrained: {areas} More events would improve the results."
+    return verdict("Overtraining", [problem] * bool(wide), f"The first network has {areas}")

@@ -89,5 +89,5 @@ def _hold_out(results: Results) -> Iterator[str]:
         if held.sum() >= 30 and squares[held].mean() < 0.1 * squares.mean():
             yield (
                 f"The events of {name} with the largest weights all went into the training, so "
-                "the figures don't show them and the errors are too small. Use split.folds."
+                "the metrics don't show them and the errors are too small. Use split.folds."
             )

@@ -34,16 +34,16 @@ def fold_checks(metrics: Metrics, key: str) -> list[Check]:
 
 def _agreement(folds: list[Metrics], key: str) -> list[Check]:
     name = "Agreement of the folds"
-    figures = [each for fold in folds if (each := estimate(fold, key)).error > 0]
-    if len(figures) < 2:
+    measured = [each for fold in folds if (each := estimate(fold, key)).error > 0]
+    if len(measured) < 2:
         return [Check(name, "skipped", "Fewer than two networks have a metric with an error.")]
     from scipy.special import chdtrc  # slow to import
 
-    values, errors = np.array(figures).T
+    values, errors = np.array(measured).T
     # With their common error, since a fold that fluctuates toward 1 also gets a small one.
     chi_square = np.square(values - values.mean()).sum() / np.square(errors).mean()
     large = np.ptp(values) > 0.01 if key == "auc" else values.max() > 2 * values.min()
-    text = f"{key.upper()} ranges from {min(figures)} to {max(figures)}"
+    text = f"{key.upper()} ranges from {min(measured)} to {max(measured)}"
     problem = (
         f"The folds disagree: their {text}. The errors cover the test events and not this "
         "spread between trainings, so the training is unstable or too short."
