@@ -15,8 +15,8 @@ from scipy.stats import norm
 from hepnn import evaluation
 from hepnn.datasets.identification import read_for_training
 from hepnn.datasets.splitting import split
-from hepnn.inference.predictor import Predictor, load
-from hepnn.inference.saved_model import SavedModel
+from hepnn.inference.predictor import load
+from hepnn.inference.probing import predictor_of
 from hepnn.inference.scores import score
 from hepnn.tasks.setup import TrainingSetup
 from hepnn.training.fitting import Fitting
@@ -107,9 +107,7 @@ def trained_toy(kind, shift, keys, seed, events=800):
     with read_for_training(setup.preflight()) as dataset:
         splits = split(dataset)
         trained = setup.fit(Fitting(dataset, splits))
-        predictor = Predictor(
-            SavedModel(setup.describe(dataset, splits, trained), trained.networks)
-        )
+        predictor = predictor_of(setup, dataset, splits, trained)
         with score(dataset, predictor) as scores:
             test = setup.task.test_metrics(scores.results(setup.task, splits))
     signal, background = tables(40 * events)

@@ -1,6 +1,6 @@
-"""When pre-training and distillation help, on HIGGS; and what decorrelation costs, on W jets.
+"""When pre-training, fine-tuning and distillation help, on HIGGS; and what decorrelation costs, on W jets.
 
-Usage: methods.py [pretraining] [distillation] [decorrelation]
+Usage: methods.py [pretraining] [fine_tuning] [distillation] [decorrelation]
 """
 
 import sys
@@ -83,6 +83,24 @@ def pretraining(folder):
             )
 
 
+def fine_tuning(folder):
+    """From events with a soft lepton, to few events with a hard one. All have three folds."""
+    heading(
+        "Fine-tuning: test AUC", "Events", "From a random start", "The starting run", "Fine-tuned"
+    )
+    model = {"model": {"type": "dnn"}, "split": {"folds": 3}}
+    start = hepnn.train(higgs(model | {"select": "lepton_pT < 1.2"}), folder / "start")
+    for percent in (10, 30, 100):
+        keys = model | {"select": ["lepton_pT >= 1.2", f"digit < {percent}"]}
+        alone = hepnn.train(higgs(keys), folder / "alone", overwrite=True).metrics["test"]
+        keys |= {"train.start_from": str(start.path)}
+        tuned = hepnn.train(higgs(keys), folder / "tuned", overwrite=True).metrics["fine_tuning"]
+        row(
+            f"{alone['events']:,}",
+            *(estimate(m, "auc") for m in (alone, tuned["before"], tuned["after"])),
+        )
+
+
 def distillation(folder):
     heading(
         "Distillation: test AUC, mean and spread of three trials",
@@ -141,7 +159,7 @@ def decorrelation(folder):
         )
 
 
-PARTS = {part.__name__: part for part in (pretraining, distillation, decorrelation)}
+PARTS = {part.__name__: part for part in (pretraining, fine_tuning, distillation, decorrelation)}
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:

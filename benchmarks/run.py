@@ -10,6 +10,7 @@ from pathlib import Path
 SCRIPTS = (
     "paths",
     "networks",
+    "shortcuts",
     "against_keras",
     "scale",
     "methods",

@@ -32,7 +32,7 @@ from hepnn.workflow.validation import validated
 
 _MODEL_KEYS = ("hidden", "activation", "dropout")
 _TRAIN_KEYS = ("epochs", "batch_size", "learning_rate", "weight_decay")
-_MATRIX = {"dtype": np.float32, "ensure_all_finite": "allow-nan"}
+_MATRIX = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
 FEWEST_VALIDATING = 5  # of each class; fewer couldn't choose an epoch, and are better trained on
 
 
@@ -120,9 +120,10 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         trained = np.bincount(label[rows], weight[rows], len(totals))
         if not (np.minimum(trained, totals) > 0).all():
             raise InputError("each class needs a total weight above zero")
+        self.centre_ = np.nanmedian(np.where(np.isnan(x[rows]).all(0), 0, x[rows]), axis=0)
         balanced = weight * (len(rows) / len(totals) / trained)[label]
         table = Table(
-            {FEATURES: np.array(x, order="C")},
+            {FEATURES: self._centred(x)},
             values | {"training_weight": balanced.astype(np.float32)},
         )
         names = tuple(f"x{k}" for k in range(x.shape[1]))
@@ -136,6 +137,10 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         self.weights_ = {name: x.cpu().numpy() for name, x in learner.scorer.state_dict().items()}
         self._scorer = Ensemble([learner.scorer.cpu()])
         return totals
+
+    def _centred(self, x: Array) -> Array:
+        """Networks take float32, in which a large offset, as of a time stamp, leaves no digits."""
+        return np.ascontiguousarray(x - self.centre_, np.float32)
 
     def _validating(self, label: Array, weight: Array, random: Any) -> Array:
         """The same share of each class."""
@@ -158,7 +163,9 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
                         {n: torch.tensor(w) for n, w in self.weights_.items()}
                     )
                 self._scorer = scorer
-            return FoldNetworks([scorer]).scores_by(0, {FEATURES: x}, np.arange(len(x)))
+            return FoldNetworks([scorer]).scores_by(
+                0, {FEATURES: self._centred(x)}, np.arange(len(x))
+            )
 
 
 class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
@@ -233,7 +240,8 @@ class Regressor(RegressorMixin, _Estimator):  # type: ignore[misc]
         with _refusing():
             x, y = validate_data(self, X, y, multi_output=True, y_numeric=True, **_MATRIX)
             targets, self.target_shape_ = y.reshape(len(y), -1).astype(np.float64), y.shape[1:]
-            values = {"label": np.zeros(len(y), int), "targets": targets}
+            self.target_centre_ = np.median(targets, axis=0)
+            values = {"label": np.zeros(len(y), int), "targets": targets - self.target_centre_}
             self._fit(
                 x, values, sample_weight, Objective(Distance, targets.shape[1], loss_name="mse")
             )
@@ -241,4 +249,4 @@ class Regressor(RegressorMixin, _Estimator):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Array:
         """In the shape and the units of `y`."""
-        return self._scores(X).astype(np.float64).reshape(-1, *self.target_shape_)
+        return np.reshape(self._scores(X) + self.target_centre_, (-1, *self.target_shape_))

@@ -1,14 +1,24 @@
 """train.start_from."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from events import blob, jets, two_blobs, write
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy.stats import norm
 
 import hepnn
+from hepnn.training.seen_events import leaked_rows
 
 pytestmark = pytest.mark.usefixtures("no_report")
 FROZEN = {"steps": 2, "learning_rate": 1e-12}
+
+
+def noise(seed, inputs=20, events=500):
+    columns = np.random.default_rng(seed).normal(size=(inputs, events))
+    return {f"x{k}": x for k, x in enumerate(columns)} | {"event": np.arange(events) + 1000 * seed}
 
 
 def tuned(workflow, name="tuned", start="start", **train):
@@ -18,10 +28,6 @@ def tuned(workflow, name="tuned", start="start", **train):
 
 @pytest.mark.parametrize("split", [{"folds": 4}, {"test": 0.3}])
 def test_networks_that_learned_noise_by_heart_leak_none_of_it(split):
-    def noise(seed):
-        columns = np.random.default_rng(seed).normal(size=(20, 500))
-        return {f"x{k}": x for k, x in enumerate(columns)} | {"event": np.arange(500) + 1000 * seed}
-
     samples = {"signal": noise(1), "background": noise(2)}
     workflow = {"samples": samples, "inputs": [f"x{k}" for k in range(20)]}
     by_heart = {"model": {"hidden": [64, 64]}, "train": {"epochs": 30, "weight_decay": 0}}
@@ -43,7 +49,7 @@ def test_networks_that_learned_noise_by_heart_leak_none_of_it(split):
     [
         {},
         {"model": {"hidden": [8], "ensemble": 2}},
-        {"model": {"hidden": [8]}, "targets": {"t": "100 + 5 * x"}},
+        {"model": {"hidden": [8]}, "targets": {"t": "100 + 5 * x"}, "train": {"steps": 300}},
         {"model": {"type": "autoencoder", "latent": 1, "write_latent": True}},
         {
             "samples": {"signal": jets(200, 80, 1), "background": jets(200, 40, 2)},
@@ -87,9 +93,22 @@ def test_new_outputs_get_a_new_layer():
     assert swapped.metrics["test"]["auc"] == pytest.approx(norm.cdf(1), abs=0.03)
     assert three.metrics["test"]["auc"] > 0.75
     assert regression.metrics["test"]["mse"] < 0.05
-    assert [list(run.metrics["fine_tuning"]) for run in (swapped, three, regression)] == [
-        ["after"]
-    ] * 3
+    assert swapped.metrics["fine_tuning"]["before"]["auc"] > 0.8  # the same files are the signal
+    assert "before" not in three.metrics["fine_tuning"]
+    assert "before" not in regression.metrics["fine_tuning"]
+    inverted = tuned(
+        workflow | {"samples": {"sig": "b.root", "bkg": "s.root"}}, "inverted", steps=200
+    )
+    assert (
+        inverted.metrics["fine_tuning"]["before"]["auc"]
+        < 0.2
+        < 0.8
+        < inverted.metrics["test"]["auc"]
+    )
+    in_mev = tuned(
+        workflow | {"targets": {"t": "1000 * (50 + x + y)"}}, "mev", "regression", steps=400
+    )
+    assert in_mev.metrics["test"]["mse"] < 0.05e6
 
 
 def test_what_a_hold_out_trained_on_never_tests_a_later_run():
@@ -146,3 +165,97 @@ def test_the_starting_run_is_never_replaced_and_none_is_a_random_start():
         hepnn.train(two_blobs(), overrides={"train.start_from": "None"}).metrics["test"]
         == start.metrics["test"]
     )
+
+
+def as_tests(samples):
+    return {
+        f"test_{name}": {"arrays": own, "use": "test", "label": name}
+        for name, own in samples.items()
+    }
+
+
+def changed(samples, change):
+    return {name: {key: change(key, x) for key, x in own.items()} for name, own in samples.items()}
+
+
+OLD, NEW = ({"signal": noise(k), "background": noise(k + 1)} for k in (1, 3))
+LEAKS = {
+    "tested now": ({"samples": OLD | as_tests(NEW)}, {"samples": NEW | as_tests(OLD)}),
+    "tested after a hold-out": ({"split": {"test": 0.3}}, {"samples": NEW | as_tests(OLD)}),
+    "numbered again": (
+        {},
+        {"samples": changed(OLD, lambda key, x: x[::-1] if key == "event" else x)},
+    ),
+    "another id": (
+        {"define": {"id": "event"}, "split": {"event_id": "id"}},
+        {"define": {"id": "event + 1"}},
+    ),
+    "no id, calibrated again and rounded": (
+        {"samples": changed(OLD, lambda key, x: 0 * x if key == "event" else x)},
+        {
+            "samples": changed(
+                OLD, lambda key, x: 0 * x if key == "event" else np.round(1.02 * x, 2)
+            )
+        },
+    ),
+    "a tenth of them": (
+        {},
+        {
+            "define": {"x": "x0"},
+            "select": "x > 1.3",
+            "samples": changed(OLD, lambda key, x: x + (key == "event")),
+        },
+    ),
+}
+
+
+@pytest.mark.parametrize("key", ["start_from", "teacher"])
+@pytest.mark.parametrize("case", LEAKS)
+def test_events_that_the_earlier_run_saw_are_recognised_by_their_inputs(case, key):
+    workflow = {"samples": OLD, "inputs": [f"x{k}" for k in range(20)], "model": {"hidden": [4]}}
+    hepnn.train(workflow | LEAKS[case][0] | {"train": {"steps": 2}}, "start")
+    workflow |= {"inputs": ["x0"]} if key == "teacher" else {}
+    with pytest.raises(hepnn.HepnnError, match="has trained on events of this sample"):
+        hepnn.train(workflow | LEAKS[case][1] | {"train": {key: "start", "steps": 2}})
+
+
+@given(
+    st.integers(0, 1000),
+    st.integers(2, 8),
+    st.sampled_from([30, 300, 10_000]),
+    st.sampled_from([1, 2, 7]),
+    st.sampled_from([0, 1, 4]),
+)
+def test_other_events_are_not_taken_for_them(seed, inputs, events, decimals, shift):
+    random = np.random.default_rng(seed)
+    mixing = np.eye(inputs) + seed % 2 * 5  # nearly one quantity, several times
+    old, new = (random.lognormal(0, 0.7, (count, inputs)) @ mixing for count in (2000, events))
+    noted = np.c_[old, np.full(2000, -1)].round(decimals)
+    assert not len(leaked_rows(noted, (new + shift).round(decimals), np.zeros(events)))
+
+
+def test_a_chain_remembers_and_predict_marks_what_it_trained_on():
+    files = {name: write(f"{name}.root", own) for name, own in OLD.items()}
+    workflow = {"inputs": [f"x{k}" for k in range(20)], "train": {"steps": 2}}
+    tests = as_tests({"signal": noise(5), "background": noise(6)})
+    hepnn.train(workflow | {"samples": files | tests, "model": {"hidden": [4]}}, "start")
+    second = tuned(workflow | {"samples": NEW | tests}, "second", steps=2)
+    assert set(second.predictor.predict("signal.root")["fold"]) == {-1}
+    with pytest.raises(hepnn.HepnnError, match="has trained on events"):
+        tuned(workflow | {"samples": NEW | as_tests(OLD)}, "third", "second", steps=2)
+    Path("second/model/events.safetensors").unlink()
+    unchecked = tuned(workflow | {"samples": NEW | as_tests(OLD)}, "third", "second", steps=2)
+    assert "the test metrics are too good" in unchecked.metrics["warnings"][0]
+
+
+def test_the_comparison_has_the_headlines_number():
+    samples = {
+        f"m{k}": {"arrays": blob(600, k, k), "label": "signal", "parameters": {"m": k}}
+        for k in (1, 3)
+    }
+    workflow = two_blobs(samples=samples | {"background": blob(1200)})
+    hepnn.train(workflow, "start")
+    metrics = tuned(workflow, steps=30).metrics
+    assert metrics["fine_tuning"]["after"] == {
+        key: metrics["test"][key] for key in ("auc", "auc_error")
+    }

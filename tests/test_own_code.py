@@ -5,6 +5,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
+from types import ModuleType
 
 import awkward as ak
 import numpy as np
@@ -25,6 +26,24 @@ pytestmark = pytest.mark.usefixtures("no_report")
 
 def mlp(inputs, outputs, *, width: int = 8, activation=nn.Tanh):
     return nn.Sequential(nn.Linear(inputs, width), activation(), nn.Linear(width, outputs))
+
+
+class Odd(nn.Linear):
+    def __init__(self, inputs, outputs, step):
+        super().__init__(inputs, outputs)
+        self.step, self.unsaved = step, torch.randn(inputs, inputs)
+
+    def forward(self, x):
+        return super().forward(self.step(self, x))
+
+
+class Squashed(hepnn.plugins.Network):
+    def __init__(self, layout, outputs):
+        super().__init__(layout, outputs)
+        self.layer = nn.Linear(2, outputs)
+
+    def forward(self, batch):
+        return self.layer(batch["features"]).sigmoid()
 
 
 def trained(make=mlp, name="run", **keys):
@@ -140,7 +159,31 @@ def test_batch_norm_dropout_lazy_and_tied_layers():
     ("make", "keys", "message"),
     [
         (lambda i, o: nn.Sequential(nn.Linear(i, o), nn.Sigmoid()), {}, "ends in a sigmoid"),
-        (lambda i, o: nn.Linear(i, 2), {}, r"shape \(3, 1\)"),
+        (lambda i, o: nn.Sequential(nn.Linear(i, o), nn.Softplus()), {}, "ends in a softplus"),
+        (lambda i, o: nn.Sequential(nn.Linear(i, o), nn.LogSoftmax(1)), {}, "ends in a logsoftmax"),
+        (
+            lambda i, o: nn.Sequential(
+                nn.Linear(i, 4), nn.TransformerEncoderLayer(4, 1, 8), nn.Linear(4, o)
+            ),
+            {},
+            "other events in its batch",
+        ),
+        (
+            lambda i, o: nn.Sequential(
+                nn.BatchNorm1d(i, track_running_stats=False), nn.Linear(i, o)
+            ),
+            {},
+            "other events in its batch",
+        ),
+        (
+            lambda i, o: Odd(i, o, lambda _, x: nn.functional.dropout(x)),
+            {},
+            "random even in eval mode",
+        ),
+        (lambda i, o: Odd(i, o, lambda odd, x: x @ odd.unsaved), {}, "state_dict lacks"),
+        (lambda i, o: Odd(i, o, lambda _, x: x.log()), {}, "gives NaN"),
+        (Squashed, {}, "ends in a sigmoid"),
+        (lambda i, o: nn.Linear(i, 2), {}, r"shape \(64, 1\)"),
         (
             lambda i, o: nn.Linear(i, o).requires_grad_(False),
             {},
@@ -206,6 +249,7 @@ def test_functions_take_and_give_numbers_lists_and_particles():
     events = jets(50)
     hepnn.register_function("power_of")(lambda x, exponent=2: x**exponent)
     hepnn.register_function("total")(lambda x: ak.sum(x.pt, axis=1))
+    hepnn.register_function("leading")(lambda x, count: x[:, :count])
     hepnn.register_function("both")(lambda a, b: a + b)
 
     @hepnn.register_function("doubled")
@@ -221,6 +265,7 @@ def test_functions_take_and_give_numbers_lists_and_particles():
         "both(Jet[0], Jet[1]).mass": "(Jet[0] + Jet[1]).mass",
         "sum(both(Jet, Jet).pt)": "2 * sum(Jet.pt)",
         "doubled(rho) + rho": "3 * rho",
+        "sum(leading(Jet, 2).pt)": "sum(Jet[:2].pt)",
     }.items():
         np.testing.assert_allclose(
             *(np.array(value(text, events), float) for text in (ours, built_in)), rtol=1e-6
@@ -229,6 +274,8 @@ def test_functions_take_and_give_numbers_lists_and_particles():
         (np.mean, "one value for each"),
         (lambda x: x[1:], "one value for each"),
         (lambda x: x.pt, "AttributeError"),
+        (lambda x: x / x.max(), "among other events"),
+        (lambda x: x + np.random.default_rng().random(len(x)), "among other events"),
     ):
         hepnn.register_function("wrong")(function)
         with pytest.raises(hepnn.HepnnError, match=message):
@@ -308,3 +355,107 @@ def test_a_new_extension_is_one_class_and_one_registration():
     assert "Its own section" in run.report().read_text(encoding="utf-8")
     with pytest.raises(hepnn.HepnnError, match="Did you mean 'blind_to'"):
         hepnn.train(two_blobs(train={"extensions": {"blindto": 1}}), "other")
+
+
+def test_a_function_that_changed_after_training_is_refused():
+    hepnn.register_function("hard")(lambda jets: jets[jets.btag > 0.3])
+    workflow = {
+        "samples": {
+            "signal": jets(300, 80, 1),
+            "background": {"arrays": jets(300, 40, 2), "defaults": {"scale": 1}},
+        },
+        "particles": {"jets": {"from": "Jet", "attributes": ["btag"]}},
+        "select": "rho > 0.9",
+        "inputs": ["hard(jets)"],
+    }
+    run = hepnn.train(workflow | {"model": {"nodes": 4}, "train": {"steps": 20}})
+    assert run.predictor.description.layout.groups[0].attributes == ("btag",)
+    hepnn.register_function("hard")(lambda particles: particles[~(particles.btag <= 0.3)])
+    hepnn.load(run)
+    hepnn.register_function("hard")(lambda jets: jets[jets.btag > 0.4])
+    with pytest.raises(hepnn.HepnnError, match="its code has changed"):
+        hepnn.load(run)
+
+
+def test_a_network_needs_to_handle_only_the_events_that_there_are():
+    @hepnn.register_model("mean")
+    class Mean(hepnn.plugins.Network):
+        def __init__(self, layout, outputs):
+            super().__init__(layout, outputs)
+            self.layer = nn.Linear(1, outputs)
+
+        def forward(self, batch):
+            return self.layer(batch["Jet"][..., :1].log().nanmean(1) - 4)
+
+    samples = {"signal": jets(300, 200, 1), "background": jets(300, 10, 2)}
+    run = hepnn.train(
+        {
+            "samples": samples,
+            "select": "count(Jet) > 0",
+            "inputs": ["Jet"],
+            "model": "mean",
+            "train": {"steps": 300},
+        }
+    )
+    assert run.metrics["test"]["auc"] > 0.95
+
+
+CELL = """
+import hepnn
+from torch import nn
+from helper import last
+SLOPE = {slope}
+class Net(nn.Linear):  # {comment}
+    def forward(self, x):
+        return last(super().forward(SLOPE * x.{step}()))
+hepnn.register_model("mine")(lambda inputs, outputs: Net(inputs, outputs))
+"""
+
+
+@pytest.mark.parametrize(
+    "edit", [{"comment": "new"}, {"slope": 2}, {"step": "sin"}, {"helper": "-x"}]
+)
+def test_no_training_goes_on_from_the_checkpoints_of_other_code(edit, monkeypatch):
+    def attempt(helper="x", **changes):
+        module = ModuleType("helper")
+        module.__file__ = str(Path("helper.py").absolute())
+        monkeypatch.setitem(sys.modules, "helper", module)
+        exec(f"def last(x): return {helper}", vars(module))
+        exec(
+            CELL.format(**{"slope": 1, "comment": "", "step": "tanh"} | changes),
+            {"__name__": "__main__"},
+        )
+        folds = set()
+
+        def interrupt(validation):
+            folds.add(validation.fold)
+            if validation.fold == 1:
+                raise KeyboardInterrupt
+
+        with pytest.raises(KeyboardInterrupt):
+            hepnn.train(two_blobs(model="mine"), callbacks=[interrupt])
+        return folds
+
+    assert attempt() == {0, 1}
+    assert attempt(**edit) == ({1} if "comment" in edit else {0, 1})
+
+
+def test_a_frozen_batch_norm_keeps_its_statistics():
+    run = trained(
+        lambda i, o: nn.Sequential(nn.BatchNorm1d(i).requires_grad_(False), nn.Linear(i, o))
+    )
+    assert run.predictor.networks[0].network.module[0].running_var.tolist() == [1, 1]
+
+
+def test_a_reader_that_shuffles_is_refused():
+    np.savez("b.npz", **blob())
+    hepnn.register_reader("npz")(
+        lambda path: {"x": np.random.default_rng().permutation(np.load(path)["x"])}
+    )
+    with pytest.raises(hepnn.HepnnError, match="keep the file's order"):
+        hepnn.train(two_blobs(samples={"signal": "b.npz", "background": blob()}, inputs=["x"]))
+
+
+def test_a_constant_score_shows_no_separation():
+    run = trained(lambda i, o: Odd(i, o, lambda _, x: 0 * x), split={"test": 0.5})
+    assert "shows no separation" in run.metrics["warnings"][0]

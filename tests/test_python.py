@@ -146,6 +146,10 @@ def test_overrides_in_every_form():
         {"train": {"steps": 3}},
         {"train.steps": np.int64(3)},
     ]
+    merged = hepnn.train(
+        two_blobs(), overrides={"train": {"seed": 3}, "define.scale": np.float32(2)}
+    )
+    assert merged.metrics["folds"][0]["history"]["steps"] == QUICK["train"]["steps"]
     runs = [hepnn.train(two_blobs(), str(k), overrides=form) for k, form in enumerate(forms)]
     assert [run.metrics["folds"][0]["history"]["steps"] for run in runs] == [3] * len(forms)
 
@@ -250,3 +254,11 @@ def test_a_loop_of_ones_own_has_the_runs_folds_and_learns(memory):
         assert weight[truth[:, 0] == 1].sum() == pytest.approx(0.5 * len(own), rel=0.15)
         area = auc(truth[:, 0].numpy(), fold.scorer(inputs)[:, 0].detach().numpy(), weight.numpy())
         assert area.value == pytest.approx(norm.cdf(1), abs=3.5 * area.error)
+
+
+def test_the_estimators_keep_the_digits_beside_a_large_offset():
+    x = np.random.default_rng(0).normal(size=(1000, 1))
+    assert (
+        hepnn.Classifier(hidden=[4]).fit(x + 1.7e9, x[:, 0] > 0).score(x + 1.7e9, x[:, 0] > 0) > 0.9
+    )
+    assert hepnn.Regressor(hidden=[4]).fit(x, 1.7e9 + x[:, 0]).score(x, 1.7e9 + x[:, 0]) > 0.99

@@ -1,13 +1,13 @@
 """Named models, readers, functions, tasks and extensions, to which users add their own."""
 
-import inspect
 import pickle
-from contextlib import suppress
+import re
 from functools import cached_property
 from importlib.metadata import entry_points
 from pkgutil import resolve_name
 from typing import Any, Generic, TypeVar
 
+from hepnn.core.code_digest import code_digest
 from hepnn.core.errors import HepnnError, WorkflowError, suggestion
 
 Entry = TypeVar("Entry")
@@ -39,12 +39,14 @@ class Registry(Generic[Entry]):
             raise HepnnError(f"'{name}' is a built-in {self.kind}; choose another name")
         _REGISTERED[self.group, name] = entry
 
-    def source_of(self, name: str) -> str:
-        """A registered entry's source code, where Python has it; else nothing."""
-        with suppress(KeyError, OSError, TypeError):
-            entry: Any = self.registered[name]
-            return inspect.getsource(getattr(entry, "make", entry))
-        return ""
+    def digest(self, name: str | None) -> str:
+        """Of the code of an entry that isn't built in."""
+        return code_digest(self[name]) if name and name in self and name not in self.entries else ""
+
+    def own_names_in(self, text: str) -> list[str]:
+        """Those of the entries that aren't built in, and that are words of the text."""
+        words = set(re.findall(r"\w+", text))
+        return [name for name in self.names() if name in words and name not in self.entries]
 
     def names(self) -> list[str]:
         return [*self.entries, *self.registered, *self._installed]

@@ -61,7 +61,7 @@ def _code() -> str:
 def entry_folder(recipe: str, source: Source, version: str | None) -> Path | None:
     """None for rows that can't be recognised later: arrays in memory, and whatever a registered
     function or reader makes, since it may have been edited or depend on a global variable."""
-    calls = any(re.search(rf"\b{re.escape(name)}\b", recipe) for name in FUNCTIONS.registered)
+    calls = FUNCTIONS.registered.keys() & FUNCTIONS.own_names_in(recipe)
     own_reader = any(f".{suffix}" in source.name.lower() for suffix in READERS.registered)
     if version is None or calls or own_reader:
         return None

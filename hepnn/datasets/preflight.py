@@ -33,6 +33,8 @@ from hepnn.workflow.schema import Workflow
 from hepnn.workflow.systematics import Variation
 
 FIRST_EVENTS = 1000
+Computed = Callable[[Chunk, Rows], dict[str, Array]]
+"""Values that an extension adds to a chunk's rows. The function's repr changes with them."""
 
 
 @dataclass
@@ -49,8 +51,7 @@ class SamplePreflight:
     variation: str | None = None
     sizes: Sequence[float] = ()
     """About how many bytes each source's rows take in the cache."""
-    computed: Mapping[str, Callable[[Chunk, Rows], Array]] = field(default_factory=dict)
-    """Values that an extension adds to a chunk's rows. A function's repr changes with them."""
+    computed: Sequence[Computed] = ()
 
     def recipe(self) -> str:
         """Text that is equal wherever the rows of a file are."""

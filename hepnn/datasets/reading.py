@@ -1,6 +1,6 @@
 """Runs the plans over all files, into the cache, and normalises the samples."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import lru_cache
@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 
-from hepnn.core.chunk import Chunk
 from hepnn.core.columns import Array
 from hepnn.core.errors import InputError, at
 from hepnn.core.parallel import THREADS, Workers
@@ -20,18 +19,18 @@ from hepnn.datasets.cross_sections import combine_runs
 from hepnn.datasets.dataset import Dataset, File
 from hepnn.datasets.labelling import Labelling
 from hepnn.datasets.normalisation import enters_yields, varied_normalisation
-from hepnn.datasets.preflight import Preflight
+from hepnn.datasets.preflight import Computed, Preflight
 from hepnn.datasets.shards import Shard, write_shard
 from hepnn.events.branches import adapted
 from hepnn.events.plan import Plan
-from hepnn.events.rows import Rows, common_layout
+from hepnn.events.rows import common_layout
 from hepnn.readers.formats import open_reader
 from hepnn.readers.shipping import Shipment, received, shipments
 from hepnn.readers.weights import GeneratorRun
 from hepnn.workflow.generators import LHE_FILE, Pythia
 from hepnn.workflow.schema import Workflow
 
-Work = tuple[int, Plan, Mapping[str, Callable[[Chunk, Rows], Array]], Shipment, Path]
+Work = tuple[int, Plan, Sequence[Computed], Shipment, Path]
 """A file's number, its plan and computed values, a chunk, and where its shard goes."""
 Runs = dict[Path, GeneratorRun | None]
 """What the generator says of each file, by its folder in the cache."""
@@ -88,8 +87,8 @@ def read_dataset(
 def _evaluate(work: Work) -> tuple[int, Shard]:
     number, plan, computed, shipment, path = work
     rows = plan.rows(chunk := received(shipment))
-    for name, compute in computed.items() if rows.events else ():
-        rows.values[name] = compute(adapted(chunk, plan.rename, plan.defaults), rows)
+    for compute in computed if rows.events else ():
+        rows.values |= compute(adapted(chunk, plan.rename, plan.defaults), rows)
     return number, write_shard(rows, path)
 
 

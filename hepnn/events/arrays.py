@@ -1,18 +1,25 @@
 """Evaluated columns as awkward arrays, with particles as vector's, and back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from typing import Any
 
 import awkward as ak
 import numpy as np
 
-from hepnn.core.columns import Column, Lists, Numbers, elementwise
+from hepnn.core.columns import Array, Column, Lists, Numbers, elementwise, innermost
 from hepnn.core.conversion import to_awkward, to_column
 from hepnn.core.errors import ExpressionError
 from hepnn.events.packing import channels
 from hepnn.expressions.operators import numbers
-from hepnn.features.particles import Particles
+from hepnn.features.kinematics import CARTESIAN
+from hepnn.features.particles import Particles, lazily
+
+_TRIED_AGAIN = 8  # events, to see that a user's function treats each by itself
+_NO_ATTRIBUTES = {
+    *("pt", "eta", "phi", "mass", "px", "py", "pz", "e", "E", "energy", "theta", "rho", "tau"),
+    *("x", "y", "z", "t", "m", "M", "constituents", "pdg_id", "status"),
+}
 
 
 def as_array(column: Column) -> Any:
@@ -40,35 +47,46 @@ def as_array(column: Column) -> Any:
 
 
 def from_array(array: Any) -> Column:
-    """The other way. Of a particle, only the four-vector comes back."""
+    """The other way."""
     if not hasattr(array, "azimuthal"):  # which all of vector's arrays have
         return to_column(array)
-    names = ("px", "py", "pz", "e") if hasattr(array, "temporal") else ("px", "py")
-    components = [to_column(getattr(array, name)) for name in names]
+    if hasattr(array, "longitudinal") and not hasattr(array, "temporal"):
+        raise ExpressionError("a particle with pz needs a mass or an energy too")
+    components = CARTESIAN if hasattr(array, "temporal") else CARTESIAN[:2]
+    attributes = tuple(name for name in getattr(array, "fields", ()) if name not in _NO_ATTRIBUTES)
+    columns = [getattr(array, name) for name in components] + [array[name] for name in attributes]
 
-    def particles(*columns: Column) -> Column:
-        return Particles.of({n: numbers(c).floats() for n, c in zip(names, columns, strict=True)})
+    def particles(*flat: Column) -> Column:
+        named = dict(zip((*components, *attributes), flat, strict=True))
+        momentum = Particles.of({name: numbers(named[name]).floats() for name in components})
+        return momentum.extended(lazily(attributes, named.__getitem__), attributes=attributes)
 
-    return elementwise(particles, *components)
+    return elementwise(particles, *map(to_column, columns))
+
+
+def _argument(column: Column) -> Any:
+    """A copy, so that `x *= 2` can't change the branch."""
+    if isinstance(column, Numbers):
+        values = column.data if column.constant or column.kind == "U" else column.floats()
+        return values.item() if column.constant else values.copy()
+    import vector  # slow to import
+
+    return ak.Array(ak.copy(as_array(column)), behavior=vector.backends.awkward.behavior)
+
+
+def _flat(column: Column) -> Array:
+    values = innermost(column)
+    return values["px"] if isinstance(values, Particles) else numbers(values).floats()
 
 
 def on_columns(name: str, function: Callable[..., Any]) -> Callable[..., Column]:
     """A user's function of arrays, as a function in expressions."""
 
-    def argument(column: Column) -> Any:
-        if isinstance(column, Numbers):  # a copy, so that `x *= 2` can't change the branch
-            values = np.array(column.data if column.kind == "U" else column.floats())
-            return values.item() if column.constant else values
-        import vector  # slow to import
-
-        return ak.Array(ak.copy(as_array(column)), behavior=vector.backends.awkward.behavior)
-
-    @wraps(function)
-    def call(*columns: Column, **named: Column) -> Column:
-        given = [*columns, *named.values()]
-        rows = next((len(c) for c in given if not (isinstance(c, Numbers) and c.constant)), None)
+    def applied(columns: Sequence[Column], named: Mapping[str, Column], rows: int | None) -> Column:
         try:
-            result = function(*map(argument, columns), **{k: argument(c) for k, c in named.items()})
+            result = function(
+                *map(_argument, columns), **{k: _argument(c) for k, c in named.items()}
+            )
             column = Numbers(result) if np.isscalar(result) else from_array(result)
         except Exception as error:
             raise ExpressionError(f"{name} failed: {type(error).__name__}: {error}") from error
@@ -76,6 +94,22 @@ def on_columns(name: str, function: Callable[..., Any]) -> Callable[..., Column]
             raise ExpressionError(
                 f"{name} has to give one value for each of the events that it gets"
             )
+        return column
+
+    @wraps(function)
+    def call(*columns: Column, **named: Column) -> Column:
+        given = [*columns, *named.values()]
+        rows = next((len(c) for c in given if not (isinstance(c, Numbers) and c.constant)), None)
+        column = applied(columns, named, rows)
+        if rows and rows > _TRIED_AGAIN:
+            last = np.arange(rows - _TRIED_AGAIN, rows)
+            some = [c.take(last) for c in columns], {k: c.take(last) for k, c in named.items()}
+            again, before = _flat(applied(*some, len(last))), _flat(column.take(last))
+            if again.shape != before.shape or not np.allclose(again, before, 1e-4, 1e-6, True):
+                raise ExpressionError(
+                    f"{name} gives an event another value among other events, as x / x.max() or a "
+                    "random number does. That would tell a network which file the event is from"
+                )
         return column
 
     return call

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 
+from hepnn.core.chunk import Chunk
 from hepnn.features.kinematics import LONGITUDINAL
 
 _SPELLINGS = {
@@ -110,3 +111,12 @@ def list_collections(branches: Collection[str]) -> dict[str, Members]:
     names = dict.fromkeys(match[1] or match[2] for match in candidates if match)
     found = {name: find_collection(name, branches) for name in names}
     return {name: members for name, members in found.items() if members}
+
+
+def with_collections(chunk: Chunk) -> list[str]:
+    """The branches that were read from the chunk, and the other components of their particles."""
+    used = set(chunk.loaded)
+    for members in list_collections(chunk.names).values():
+        if used & set(members.components.values()):
+            used |= set(members.components.values())
+    return sorted(used)

@@ -12,8 +12,8 @@ from hepnn.core.errors import InputError
 from hepnn.datasets.digests import InputDigest
 from hepnn.datasets.preflight import SamplePreflight
 from hepnn.events.rows import Rows
-from hepnn.inference.friends import DIGESTS, changed_input, same_scores
-from hepnn.inference.predictor import Predictor
+from hepnn.inference.friends import DIGESTS, changed_input
+from hepnn.inference.predictor import Predictor, same_scores
 from hepnn.readers.base import Source
 from hepnn.readers.formats import open_reader
 from hepnn.readers.root import RootReader

@@ -7,19 +7,19 @@ from pathlib import Path
 import numpy as np
 import uproot
 
-from hepnn.core.columns import Array, Column, innermost
+from hepnn.core.columns import Column, innermost
 from hepnn.core.errors import InputError
 from hepnn.core.progress import Progress
 from hepnn.datasets.dataset import File
 from hepnn.datasets.digests import InputDigest
 from hepnn.datasets.preflight import Preflight
 from hepnn.expressions.operators import numbers
+from hepnn.inference.predictor import same_scores
 from hepnn.inference.scores import Block, Scores
 from hepnn.readers.base import Source
 from hepnn.readers.root import RootReader
 from hepnn.writers.ntuples import TREE, file_names, write_tree
 
-SCORE_TOLERANCE = 1e-4
 DIGESTS = "input_digests"
 """An ntuple's record of what was scored: JSON, by variation, where the nominal is ""."""
 
@@ -96,13 +96,6 @@ def _agree(ours: Column, stored: Column, branch: str) -> bool:
     if branch == "weight":
         return np.allclose(first, second, 1e-7, 0, equal_nan=True)
     return first.shape == second.shape and same_scores(first, second)
-
-
-def same_scores(first: Array, second: Array) -> bool:
-    """To rounding, which differs with the machine and the batch size. Targets have units."""
-    sizes = np.abs(first[~np.isnan(first)])
-    leeway = SCORE_TOLERANCE * max(1, float(np.median(sizes)) if len(sizes) else 1)
-    return np.allclose(first, second, SCORE_TOLERANCE, leeway, equal_nan=True)
 
 
 def changed_input(source: Source, what: str) -> InputError:

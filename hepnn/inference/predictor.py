@@ -22,7 +22,7 @@ from hepnn.core.parallel import THREADS, Workers
 from hepnn.core.registry import Registrations
 from hepnn.datasets.ranges import RangeCheck
 from hepnn.events.branches import adapted
-from hepnn.events.collections import list_collections
+from hepnn.events.collections import with_collections
 from hepnn.events.plan import Plan
 from hepnn.events.rows import Rows, aligned, common_layout
 from hepnn.events.scopes import EventScope
@@ -30,16 +30,18 @@ from hepnn.features.particles import concatenate
 from hepnn.inference.lazy import is_lazy, predict_lazily
 from hepnn.inference.saved_model import SavedModel, load_model, outputs_of
 from hepnn.models.torch_state import torch_threads
+from hepnn.readers.arrays import chunk_of
 from hepnn.readers.base import Reader, SeveralTrees, Source
 from hepnn.readers.formats import open_reader
 from hepnn.readers.shipping import Shipment, received, shipments
 from hepnn.readers.sources import file_sources
-from hepnn.training.description import SampleRecord
+from hepnn.training.description import Probe, SampleRecord
 
 Value = TypeVar("Value")
 Predicted = tuple[dict[str, Column], dict[str, str]]
 """A chunk's output columns, and a sentence for each input that is unlike the training's."""
 _HEPMC = ("weight", "weights", "event", "particles.mother1")
+SCORE_TOLERANCE = 1e-4
 LANE_ENTRIES = 300_000  # a few chunks for each thread, so that none is left alone with the last
 
 
@@ -176,11 +178,7 @@ class Predictor:
         """Those of the chunk's that scoring may read, whatever its events are."""
         plan = self._plan_for(chunk, None, False)
         plan.rows(chunk, strict=True)
-        used = set(chunk.loaded)
-        for members in list_collections(chunk.names).values():
-            if used & set(members.components.values()):
-                used |= set(members.components.values())
-        return sorted(used)
+        return with_collections(chunk)
 
     def _scored_there(
         self, known: SampleRecord | None, keep: bool, shipment: Shipment
@@ -199,7 +197,11 @@ class Predictor:
         if not reader.source.is_file:
             return None
         name = str(replace(reader.source, tree=reader.tree))
-        return next((sample for sample in self.description.samples if name in sample.files), None)
+        known = next((sample for sample in self.description.samples if name in sample.files), None)
+        if known is None and name in self.description.inherited_files:
+            update = {"trained_on": True, "rename": self._rename, "defaults": self._defaults}
+            return self.description.samples[0].model_copy(update=update)
+        return known
 
     def _plan_for(self, chunk: Chunk, known: SampleRecord | None, keep: bool) -> Plan:
         rename = {old: new for old, new in self._rename.items() if new not in chunk.names}
@@ -217,6 +219,13 @@ class Predictor:
     def outputs(self, inputs: Inputs, fold: Array) -> dict[str, Array]:
         """An ntuple's outputs for evaluated inputs."""
         return self.named.compute(partial(self.networks.scores, fold=fold), inputs)
+
+    def probe_scores(self, probe: Probe) -> Array:
+        """The first network's for the selected ones of its events, in one row."""
+        rows = replace(self._plan, identity=None).rows(
+            chunk_of(Source("saved events"), 0, probe.branches)
+        )
+        return self.networks.scores_by(0, rows.inputs, np.arange(len(rows))).ravel()
 
     def columns(self, rows: Rows, outputs: dict[str, Array], fold: Array) -> dict[str, Column]:
         """The outputs, `selected` and `fold` for every entry."""
@@ -262,7 +271,16 @@ def load(run: str | os.PathLike[str]) -> Predictor:
         >>> hepnn.load("runs/quickstart").names
         ['score']
     """
-    return Predictor(load_model(Path(run)))
+    predictor = Predictor(load_model(Path(run)))
+    if probe := predictor.description.probe:
+        with at(file=os.fspath(run)):
+            found = predictor.probe_scores(probe)
+            if len(found) != len(probe.scores) or not same_scores(np.array(probe.scores), found):
+                raise InputError(
+                    "your own model or function no longer gives the scores that it gave in "
+                    "training, so its code has changed. Restore that, or train again"
+                )
+    return predictor
 
 
 _LOADING = threading.Lock()
@@ -280,3 +298,10 @@ def _loaded_once(places: tuple[str, str], digest: str) -> Predictor:
     if predictor.model.digest != digest:
         raise InputError(f"the model in {places[0]} has changed since this predictor was loaded")
     return predictor
+
+
+def same_scores(first: Array, second: Array) -> bool:
+    """To rounding, which differs with the machine and the batch size. Targets have units."""
+    sizes = np.abs(first[~np.isnan(first)])
+    leeway = SCORE_TOLERANCE * max(1, float(np.median(sizes)) if len(sizes) else 1)
+    return np.allclose(first, second, SCORE_TOLERANCE, leeway, equal_nan=True)

@@ -2,11 +2,10 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from safetensors import SafetensorError
 from safetensors.torch import load, save
 
@@ -18,6 +17,7 @@ from hepnn.models.torch_state import own_torch_state
 from hepnn.tasks.catalogue import TASKS
 from hepnn.tasks.outputs import Outputs
 from hepnn.training.description import FORMAT, Description
+from hepnn.training.seen_events import SeenEvents, save_events
 from hepnn.workflow.learning import Model
 from hepnn.workflow.validation import validated
 
@@ -29,11 +29,14 @@ class SavedModel:
     folder: Path | None = None
     digest: str = ""
     """Of the files that it was loaded from."""
+    seen: SeenEvents = field(default_factory=dict)
+    """Of a model that was just trained. Only a run that builds on it reads them back."""
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True)
         text = self.description.model_dump_json(indent=1, exclude_none=False)
         (folder / "model.json").write_text(text, encoding="utf-8")
+        save_events(self.seen, folder)
         for fold, ensemble in enumerate(self.scorers):
             # Copies, since safetensors refuses layers that share their weights.
             state = {
@@ -58,7 +61,6 @@ def load_model(path: Path) -> SavedModel:
         folds = range(description.folds.count)
         stored = [(folder / f"fold{k}.safetensors").read_bytes() for k in folds]
         networks = FoldNetworks(_load_fold(description, weights) for weights in stored)
-        _require_same_code(description, networks[0])
     except (
         HepnnError,
         OSError,
@@ -101,14 +103,3 @@ def _load_fold(described: Description, weights: bytes) -> Ensemble:
         ensemble = Ensemble([Scorer(network, outputs.regression) for network in networks])
         ensemble.stored.load_state_dict(load(weights))
     return ensemble
-
-
-def _require_same_code(described: Description, first: Ensemble) -> None:
-    if described.probe is None:
-        return
-    wanted = np.array(described.probe.scores)
-    if not np.allclose(described.probe.scores_by(first), wanted, 1e-3, 1e-3 * np.abs(wanted).max()):
-        raise InputError(
-            f"the model '{described.model['type']}' no longer gives the scores that it gave in "
-            "training, so its code has changed. Restore that, or train again"
-        )

@@ -13,8 +13,6 @@ from hepnn.core.layout import Layout
 from hepnn.models.base import Batch, Network, keyword_parameters
 from hepnn.models.context import Context
 
-_PROBABILITIES = ("SigmoidBackward0", "SoftmaxBackward0")
-
 
 class WrappedModule(Network):
     """The module sees all inputs as one standardised matrix, with no missing value."""
@@ -30,37 +28,17 @@ class WrappedModule(Network):
             raise WorkflowError(f"a model has to be a torch.nn.Module, not {module!r:.60}")
         # If the same module came every time, each fold would go on from the last one's events.
         self.module = copy.deepcopy(module).float()
-        self._check_outputs()
+        self.module.eval()(torch.zeros(3, self.inputs.width))  # lazy layers learn their sizes
 
     @classmethod
     def option_parameters(cls) -> dict[str, inspect.Parameter]:
         return keyword_parameters(cls.make)
 
-    @torch.enable_grad()
-    def _check_outputs(self) -> None:
-        """This first call also gives lazy layers their sizes."""
-        rows = 3 if self.outputs != 3 else 4
-        result = self.module.eval()(torch.zeros(rows, self.inputs.width, requires_grad=True))
-        self.module.train()
-        shape = tuple(getattr(result, "shape", ()))
-        if shape != (rows, self.outputs) and (shape, self.outputs) != ((rows,), 1):
-            raise WorkflowError(
-                f"for {rows} rows the module has to give a tensor of shape ({rows}, "
-                f"{self.outputs}), and gives {shape or type(result).__name__}. Size its last layer "
-                "by the 'outputs' argument, which is 1 for two classes"
-            )
-        step = result.grad_fn
-        while step and step.name().startswith(("Squeeze", "View", "Reshape", "UnsafeView")):
-            step = step.next_functions[0][0]
-        if step and step.name() in _PROBABILITIES:
-            raise WorkflowError(
-                "the module ends in a sigmoid or a softmax. Drop it: hepnn applies its own to a "
-                "classifier, and a regression's targets are standardised"
-            )
-
     def forward(self, batch: Batch) -> Tensor:
-        result: Tensor = self.module(self.inputs(batch))
-        return result.reshape(-1, self.outputs)
+        result: Tensor = self.module(x := self.inputs(batch))
+        squeezed = isinstance(result, Tensor) and result.ndim < 2
+        fits = squeezed and result.numel() == x.shape[0] * self.outputs
+        return result.reshape(-1, self.outputs) if fits else result
 
 
 def as_network(make: Any) -> type[Network]:

@@ -1,10 +1,11 @@
 """Which reader opens which source."""
 
+import zlib
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, ClassVar
 
-from hepnn.core.errors import HepnnError
+from hepnn.core.errors import HepnnError, InputError
 from hepnn.core.registry import Registry
 from hepnn.readers.arrays import ArrayReader
 from hepnn.readers.base import Reader, Source, reading
@@ -61,11 +62,20 @@ class _WholeFile(ArrayReader):
     """The events that a user's function makes of a file."""
 
     read_file: ClassVar[Callable[[str], Any]]
+    first_events: ClassVar[dict[tuple[str, str | None], int]]
+    """A hash of them, for each version of a file that was read."""
 
     def __init__(self, source: Source) -> None:
         with reading(source, "the file"):
             super().__init__(replace(source, arrays=type(self).read_file(source.path)))
         self.source = source
+        seen = zlib.crc32(repr([own[:20].tolist() for own, _ in self.leaves.values()]).encode())
+        if self.first_events.setdefault((source.path, self.version()), seen) != seen:
+            raise InputError(
+                "your reader gives other events each time. An ntuple has to line up with its "
+                "input, so keep the file's order",
+                file=str(source),
+            )
 
 
 def register_suffix(suffix: str, read: Any) -> None:
@@ -74,5 +84,7 @@ def register_suffix(suffix: str, read: Any) -> None:
     if suffix in _SUFFIXES or not suffix.isalnum():
         raise HepnnError(f"'{suffix}' is a built-in format's suffix, or has more than one part")
     if not (isinstance(read, type) and issubclass(read, Reader)):
-        read = type("FunctionReader", (_WholeFile,), {"read_file": staticmethod(read)})
+        read = type(
+            "FunctionReader", (_WholeFile,), {"read_file": staticmethod(read), "first_events": {}}
+        )
     READERS.register(suffix, read)

@@ -33,7 +33,9 @@ def extension_metrics(
     metrics, metric = {}, partial(results.task.metric, results)
     for each in extensions if len(results.splits.test) else ():
         scored = results.dataset, results.splits, results.networks, results.scores
-        if own := each.metrics(HeldOut(*scored, metric, trained.references.get(each.name))):
+        if own := each.metrics(
+            HeldOut(*scored, metric, results.test_metric, trained.references.get(each.name))
+        ):
             metrics[each.name] = own
     return metrics
 

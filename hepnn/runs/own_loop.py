@@ -35,12 +35,14 @@ class Fold:
     regression the standardised targets. `weight` is signed.
 
     Attributes:
+        classes: The class of each column of `truth`; none for a regression.
         number: Events with this `fold` are its test events.
         network: The workflow's model, untrained, with its scaling fitted to the training events.
         scorer: The same network with its last step, to probabilities or physical targets.
     """
 
     def __init__(self, learner: Learner, splits: Splits) -> None:
+        self.classes = splits.splitter.task.labels[: learner.network.outputs]
         self._learner, self._splits, self._epochs = learner, splits, 0
         self.number, self.network, self.scorer = (
             learner.events.fold,
@@ -106,6 +108,11 @@ def folds(
         dataset = copy.copy(stack.enter_context(read_for_training(setup.preflight(shown), shown)))
         splits = split(dataset)
         config = setup.config(dataset, round(dataset.table.prescale[splits.parts[0][0]].sum()))
+        if config.fits_itself or config.members > 1:
+            raise WorkflowError(
+                "your own loop trains one network by gradient descent, so not a bdt or an ensemble",
+                key=("model",),
+            )
     # Rows that stream from a scratch folder need it for as long as any fold is in use.
     weakref.finalize(dataset, stack.close)
     for number in range(splits.folds.count):

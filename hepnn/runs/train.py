@@ -13,8 +13,8 @@ from hepnn.core.progress import Progress, ProgressLike, showing
 from hepnn.datasets.identification import read_for_training
 from hepnn.datasets.splitting import split
 from hepnn.inference.friends import ntuple_names, write_ntuples
-from hepnn.inference.predictor import Predictor, load
-from hepnn.inference.saved_model import SavedModel
+from hepnn.inference.predictor import load
+from hepnn.inference.probing import predictor_of
 from hepnn.inference.scores import score
 from hepnn.report.checks.training import training_checks
 from hepnn.report.page import write_report
@@ -63,7 +63,9 @@ def train(
     """
     settings = load_workflow(workflow, overrides)
     folder = Path(output or Path("runs", Path(settings.file or "workflow").stem))
-    if not isinstance(callbacks, Sequence) or not all(map(callable, callbacks)):
+    if not isinstance(callbacks, Sequence) or any(
+        isinstance(c, type) or not callable(c) for c in callbacks
+    ):
         raise HepnnError(f"'callbacks' takes a list of functions, not {callbacks!r:.60}")
     with settings.located(), joined() as ranks, workers_of(scheduler) as workers:
         if ranks.size > 1 and workers.remote:
@@ -101,7 +103,9 @@ def _lead(
                 ranks.broadcast(None)
                 return
             splits = split(dataset)
-            checks = [check for each in setup.extensions for check in each.check_events(dataset)]
+            checks = [
+                check for each in setup.extensions for check in each.check_events(dataset, splits)
+            ]
         checkpoints = ranks.broadcast(stack.enter_context(destination.checkpoints(mark)))
         with _timed(timing, "training"):
             trained = _fit(setup, Fitting(dataset, splits, progress, checkpoints, workers, ranks))
@@ -110,10 +114,10 @@ def _lead(
         )
         folder, resolved = stack.enter_context(published), setup.resolved(dataset, splits, trained)
         with _timed(timing, "writing"):
-            model = SavedModel(setup.describe(dataset, splits, trained), trained.networks)
-            model.save(folder / "model")
+            predictor = predictor_of(setup, dataset, splits, trained)
+            predictor.model.save(folder / "model")
             save_workflow(resolved, folder / "workflow.yaml")
-            scores = stack.enter_context(score(dataset, Predictor(model)))
+            scores = stack.enter_context(score(dataset, predictor))
             write_ntuples(scores, folder / "ntuples", progress)
         progress.start("Evaluating", None)
         with _timed(timing, "evaluation"):
@@ -121,7 +125,7 @@ def _lead(
             checks = [*training_checks(trained, setup.workflow.train.max_time), *checks]
             record = training_record(trained, checks)
             record |= extension_metrics(results, trained, setup.extensions)
-            metrics = evaluate(results, record, model.description.ranges)
+            metrics = evaluate(results, record, predictor.description.ranges)
         with _timed(timing, "report"):
             write_report(results, metrics, destination.folder.resolve().name, resolved, folder)
         metrics |= provenance(mark) | {"timing": timing | {"total": sum(timing.values())}}

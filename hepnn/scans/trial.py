@@ -10,8 +10,7 @@ from hepnn.core.publishing import staged
 from hepnn.datasets.dataset import Dataset
 from hepnn.datasets.splitting import split
 from hepnn.evaluation.metrics import Metrics, as_json
-from hepnn.inference.predictor import Predictor
-from hepnn.inference.saved_model import SavedModel
+from hepnn.inference.probing import predictor_of
 from hepnn.inference.scores import score
 from hepnn.studies.network_size import node_metrics
 from hepnn.tasks.setup import TrainingSetup
@@ -40,7 +39,7 @@ class Trial:
         )
         splits, start = split(dataset), time.perf_counter()
         for extension in setup.extensions:
-            extension.check_events(dataset)
+            extension.check_events(dataset, splits)
         trained = setup.fit(Fitting(dataset, splits, checkpoints=checkpoints))
         result = trained.validation_loss.named("loss") | {
             "loss_name": trained.config.settings.loss,
@@ -50,13 +49,13 @@ class Trial:
             "history": vars(trained.histories[0]),
             **node_metrics(dataset, splits, trained),
         }
-        model = SavedModel(setup.describe(dataset, splits, trained), trained.networks)
+        predictor = predictor_of(setup, dataset, splits, trained)
         if len(splits.test):
-            with score(dataset, Predictor(model)) as scores:
+            with score(dataset, predictor) as scores:
                 test = setup.task.test_metrics(scores.results(setup.task, splits))
             result["test"] = {key: value for key, value in test.items() if key != "roc"}
         with staged(self.folder) as partial:
-            model.save(partial / "model")
+            predictor.model.save(partial / "model")
             save_workflow(setup.resolved(dataset, splits, trained), partial / "workflow.yaml")
             (partial / "trial.json").write_text(json.dumps(as_json(result)), encoding="utf-8")
         shutil.rmtree(checkpoints, ignore_errors=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,6 +13,7 @@ from hepnn.core.columns import Array
 from hepnn.datasets.dataset import Dataset
 from hepnn.datasets.ranges import ALL_CHANNELS
 from hepnn.datasets.splitting import Splits
+from hepnn.evaluation.metrics import Metrics, estimate
 from hepnn.evaluation.roc import Roc, roc_curve
 from hepnn.events.packing import quantities
 from hepnn.events.table import Table
@@ -89,6 +90,15 @@ class Results:
         tallies, table = Tallies(self.task, self.dataset, self.outputs, True), self.table
         tallies.add(table.sample, table.values, self.table_outputs(), self.splits.fold, by_event)
         return replace(self, tallies=tallies)
+
+    def test_metric(self, networks: FoldNetworks) -> Metrics:
+        """The task's main metric of these networks, on the table's test events."""
+        outputs = self.outputs.compute(
+            partial(networks.scores, fold=self.splits.fold), self.table.inputs
+        )
+        other = replace(self, networks=networks, table_outputs=lambda: outputs).of_table_alone(True)
+        name = self.task.metric_name
+        return estimate(self.task.test_metrics(other), name).named(name)
 
     @cached_property
     def first_network(self) -> dict[str, tuple[Array, Array]]:

@@ -114,7 +114,8 @@ class TrainingSetup:
     def resolved(self, dataset: Dataset, splits: Splits, trained: Trained) -> Workflow:
         """The workflow with every default."""
         split, count = self.workflow.split, splits.folds.count
-        kind = {"folds": count} if count > 1 else {"test": split.test or splits.folds.test}
+        given = None if self.earlier else split.test
+        kind = {"folds": count} if count > 1 else {"test": given or splits.folds.test}
         ids = {"event_id": list(dataset.identity.ids) or None}
         return self.workflow.model_copy(
             update={
@@ -131,10 +132,11 @@ class TrainingSetup:
         workflow = self.workflow
         used: list[tuple[Registry[Any], str | None]] = [
             (MODELS, workflow.model.type),
+            *((MODELS, earlier.description.model["type"]) for earlier in self.earlier),
             (TASKS, workflow.task),
             *((EXTENSIONS, key) for key in workflow.train.extensions),
         ]
-        code = [registry.source_of(name or "") for registry, name in used]
+        code = [registry.digest(name) for registry, name in used]
         starts = [earlier.digest for earlier in self.earlier]
         parts = (
             __version__,

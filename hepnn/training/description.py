@@ -7,7 +7,7 @@ import torch
 from pydantic import BaseModel
 
 from hepnn import __version__
-from hepnn.core.columns import Array, Lists, Numbers, innermost
+from hepnn.core.columns import Lists, Numbers, innermost
 from hepnn.core.layout import Layout
 from hepnn.datasets.dataset import Dataset
 from hepnn.datasets.ranges import InputRange, training_ranges
@@ -15,14 +15,10 @@ from hepnn.datasets.shards import ShardFile
 from hepnn.datasets.splitting import Splits
 from hepnn.evaluation.metrics import Metrics
 from hepnn.events.folds import HASH_VERSION, Folds, Identity
-from hepnn.models.catalogue import MODELS
-from hepnn.models.probes import probes
-from hepnn.models.scorer import Ensemble, apply
 from hepnn.training.fitting import Trained
 from hepnn.workflow.schema import Selection
 
 FORMAT = 3
-PROBES = 4
 
 
 class SampleRecord(BaseModel):
@@ -37,15 +33,11 @@ class SampleRecord(BaseModel):
 
 
 class Probe(BaseModel, ser_json_inf_nan="constants"):
-    """A few made-up events and their scores. Code that isn't hepnn's can change after training,
-    and these show it."""
+    """A few training events with their scores. Code that isn't hepnn's can change after the
+    training, and these show it."""
 
-    inputs: dict[str, list[Any]]
-    scores: list[list[float]]
-
-    def scores_by(self, network: Ensemble) -> Array:
-        batch = {name: np.array(values, np.float32) for name, values in self.inputs.items()}
-        return apply(network, dict(batch), np.arange(PROBES))
+    branches: dict[str, list[Any]]
+    scores: list[float] = []
 
 
 class Description(BaseModel):
@@ -103,11 +95,7 @@ def describe(
             workflow.samples.values(), dataset.preflight.samples, dataset.seen, strict=True
         )
     ]
-    config, probe = trained.config, None
-    if config.model["type"] not in MODELS.entries:
-        made_up = probes(trained.networks[0], config.layout, PROBES, 3, 0)
-        probe = Probe(inputs={name: x.tolist() for name, x in made_up.items()}, scores=[])
-        probe.scores = probe.scores_by(trained.networks[0]).tolist()
+    config = trained.config
     return Description(
         hepnn=__version__,
         task=task,
@@ -123,7 +111,6 @@ def describe(
         points=workflow.points,
         ranges=training_ranges(dataset),
         inherited_files=dataset.preflight.inherited_files,
-        probe=probe,
     )
 
 

@@ -19,6 +19,7 @@ from hepnn.training.checkpoints import Checkpoint, State
 from hepnn.training.config import ResolvedConfig
 from hepnn.training.extensions.base import Extension
 from hepnn.training.learner import History, Learner
+from hepnn.training.network_checks import check_network
 from hepnn.training.pacing import affordable_steps
 from hepnn.training.ranks import ALONE, Ranks
 from hepnn.training.rounds import fit_in_rounds
@@ -108,11 +109,14 @@ def fit_network(
     seconds: float | None = None,
 ) -> History:
     """In the model's own way, or else by gradient descent."""
-    if not learner.config.fits_itself:
-        return Trainer(learner, ranks).run(progress, checkpoint, seconds)
-    history = fit_in_rounds(learner)
-    progress.advance(learner.config.recipe.steps)
-    return history
+    if learner.config.fits_itself:
+        fit_in_rounds(learner)
+        progress.advance(learner.config.recipe.steps)
+    else:
+        check_network(learner)
+        Trainer(learner, ranks).run(progress, checkpoint, seconds)
+    check_network(learner)
+    return learner.history
 
 
 @dataclass
@@ -205,6 +209,7 @@ class _Pace:
             self._plan(saved[0]["steps"], saved[0]["seconds"])
             return
         with own_torch_state(first.config.settings.device):
+            check_network(first.learner(splits))
             self._plan(
                 *affordable_steps(lambda: Trainer(first.learner(splits), ranks), seconds, networks)
             )

@@ -61,6 +61,9 @@ class Learner:
         self.network.calibrate(tensors(events.table.inputs, some))
         self.loss = config.objective.loss(self.scorer, events, config.settings)
         self.scorer.to(self.device).train()
+        for module in self.network.modules():  # a frozen batch norm keeps its statistics too
+            if {parameter.requires_grad for parameter in module.parameters()} == {False}:
+                module.eval()
         self.history = History()
         self.done = 0.0
         """The share of the steps that have been taken."""

@@ -9,10 +9,10 @@ from hepnn.core.errors import TrainingError
 from hepnn.datasets.dataset import VALIDATION_ROWS
 from hepnn.models.base import FitProblem, SelfFitting
 from hepnn.models.scorer import tensors
-from hepnn.training.learner import History, Learner, rows_of
+from hepnn.training.learner import Learner, rows_of
 
 
-def fit_in_rounds(learner: Learner) -> History:
+def fit_in_rounds(learner: Learner) -> None:
     events, history, model = learner.events, learner.history, learner.network
     assert isinstance(model, SelfFitting)
     if events.stream:
@@ -54,4 +54,3 @@ def fit_in_rounds(learner: Learner) -> History:
             events.seed,
         )
     )
-    return history

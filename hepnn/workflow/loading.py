@@ -19,14 +19,19 @@ from hepnn.workflow.yaml_text import MAX_BYTES, parse_yaml
 WorkflowLike = str | os.PathLike[str] | Mapping[str, Any] | Workflow
 
 
+_MERGED = ("model", "train", "split", "report", "templates")
 Overrides = str | Sequence[str] | Mapping[str, Any] | None
 """`{"dotted.key": value}`, or "dotted.key=value" with a YAML value, as for --set."""
 
 
 def changes_of(overrides: Overrides) -> Changes:
-    if isinstance(overrides, Mapping):
-        return {str(key): value for key, value in overrides.items()}
     changes: Changes = {}
+    if isinstance(overrides, Mapping):
+        for key, value in overrides.items():
+            # As {"train": {"seed": 3}}, which mustn't drop the other settings.
+            merged = key in _MERGED and isinstance(value, Mapping) and value and "type" not in value
+            changes |= {f"{key}.{k}": x for k, x in value.items()} if merged else {str(key): value}
+        return changes
     for override in [overrides] if isinstance(overrides, str) else overrides or ():
         dotted, equals, text = str(override).partition("=")
         if not equals:

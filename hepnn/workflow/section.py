@@ -3,6 +3,7 @@
 import os
 from typing import Annotated, Any, Self, get_args
 
+import numpy as np
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -91,7 +92,7 @@ def _parsed(text: str) -> str:
 
 
 def _as_text(value: Any) -> Any:
-    if isinstance(value, bool):
+    if isinstance(value, bool | np.number):
         return str(value)
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 

@@ -174,8 +174,8 @@ class Destination:
         if (begun and mark not in begun) or (metrics and not self.overwrite):
             flags = "without --resume and with --overwrite" if metrics else "without --resume"
             raise OutputError(
-                f"can't resume {self.folder}: the workflow or its files have changed since it was "
-                f"started. Undo that, or start anew {flags}"
+                f"can't resume {self.folder}: the workflow, its files or your own code have "
+                f"changed since it was started. Undo that, or start anew {flags}"
             )
         return None
 

@@ -33,7 +33,7 @@ class Search(Task):
         if self.labels and metrics["test"]["events"]:
             area = estimate(metrics["test"], "auc")
             problems = [f"The AUC, {area}, shows no separation."] * bool(
-                area.value < 0.5 + 3 * area.error
+                area.value <= 0.5 + 3 * area.error
             )
             yield from verdict("Separation", problems, f"The AUC, {area}, is above 0.5.")
             yield from (sculpting_check(*each) for each in metrics.get("sculpting", {}).items())

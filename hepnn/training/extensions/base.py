@@ -39,6 +39,8 @@ class HeldOut:
     """[the table's rows, outputs], each from the network of the row's fold."""
     metric: Callable[[Array, Array], Metrics]
     """The task's main metric, from some rows of the table and their scores."""
+    test_metric: Callable[[FoldNetworks], Metrics]
+    """The same for all test events, as the report's headline has it, from any networks."""
     reference: FoldNetworks | None
     """With `has_reference`: the networks as they are without the extension."""
 
@@ -89,7 +91,7 @@ class Extension:
     def prepare(self, preflight: Preflight, targets: Sequence[str]) -> None:
         """Check the samples and the names of the `targets`, before the events are read."""
 
-    def check_events(self, dataset: Dataset) -> list[Check]:
+    def check_events(self, dataset: Dataset, splits: Splits) -> list[Check]:
         """Refuse the events once they are read, or give checks of them for the report."""
         return []
 

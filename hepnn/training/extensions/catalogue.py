@@ -28,7 +28,8 @@ def extensions_of(task: Labelling, load: Callable[[str], EarlierRun]) -> list[Ex
     keyed = {key: getattr(train, key) for key in EXTENSIONS.entries if key in Train.model_fields}
     for key in train.extensions.keys() & keyed.keys():
         raise WorkflowError(f"write it as train.{key}", key=("train", "extensions", key))
-    for key, settings in ({k: v for k, v in keyed.items() if v} | train.extensions).items():
+    registered = {key: x for key, x in train.extensions.items() if x is not None and x is not False}
+    for key, settings in ({key: x for key, x in keyed.items() if x} | registered).items():
         with at("train", *["extensions"] * (key not in keyed), key):
             extensions.append(EXTENSIONS[key](key, task, settings, load))
     return extensions

@@ -13,10 +13,12 @@ from hepnn.core.chunk import Chunk
 from hepnn.core.columns import Array
 from hepnn.core.errors import WorkflowError, at
 from hepnn.core.tables import ReportTable
+from hepnn.datasets.dataset import Dataset
 from hepnn.datasets.labelling import Labelling
 from hepnn.datasets.preflight import FIRST_EVENTS, Preflight
 from hepnn.evaluation.metrics import Metrics, estimate
 from hepnn.events.branches import adapted
+from hepnn.events.packing import quantities
 from hepnn.events.rows import Rows
 from hepnn.events.table import Table
 from hepnn.models.scorer import FoldNetworks
@@ -24,6 +26,7 @@ from hepnn.readers.formats import open_reader
 from hepnn.training.extensions.base import HeldOut
 from hepnn.training.extensions.earlier_run import BuildsOnRun, EarlierRun
 from hepnn.training.learner import Learner, Targets
+from hepnn.training.seen_events import load_events, names_of
 from hepnn.workflow.learning import Teacher
 
 
@@ -50,7 +53,11 @@ class Distillation(BuildsOnRun):
         super().prepare(preflight, targets)
         for sample in preflight.samples:
             if self.task.workflow.samples[sample.name].use in ("train", "test"):
-                sample.computed = {"teacher": _TeacherOutputs(self.earlier, self.task.labels)}
+                sample.computed = [_TeacherOutputs(self.earlier, self.task.labels)]
+
+    def earlier_inputs(self, dataset: Dataset) -> dict[str, Array]:
+        matrix = dataset.table.values["teacher_inputs"]
+        return dict(zip(_noted_inputs(self.earlier), matrix.T, strict=True))
 
     def targets(self, learner: Learner, table: Table) -> Targets:
         taught = np.ascontiguousarray(table.values["teacher"][:, learner.events.fold])
@@ -99,18 +106,25 @@ class Distillation(BuildsOnRun):
         return [ReportTable("Distillation", header, rows, note)]
 
 
+def _noted_inputs(teacher: EarlierRun) -> list[str]:
+    """Those by which its events are recognised. The student's own may be others."""
+    names = {name for key in load_events(teacher.folder) or () for name in names_of(key)}
+    return sorted(names & teacher.description.ranges.keys())
+
+
 class _TeacherOutputs:
-    """For a chunk's rows, [rows, folds, outputs]; NaN where the teacher's own cuts drop a row."""
+    """For a chunk's rows, `teacher` as [rows, folds, outputs] and some `teacher_inputs`. Both are
+    NaN where the teacher's own cuts drop a row."""
 
     def __init__(self, teacher: EarlierRun, labels: list[str]) -> None:
-        self.teacher = teacher
+        self.teacher, self.inputs = teacher, _noted_inputs(teacher)
         self.order = [teacher.description.labels.index(label) for label in labels]
         """Where the teacher has each of the student's classes."""
 
     def __repr__(self) -> str:
-        return f"Teacher({self.teacher.digest}, {self.order})"
+        return f"Teacher({self.teacher.digest}, {self.order}, {self.inputs})"
 
-    def __call__(self, chunk: Chunk, rows: Rows) -> Array:
+    def __call__(self, chunk: Chunk, rows: Rows) -> dict[str, Array]:
         with at("train", "teacher"):
             own, networks = self.teacher.rows(chunk), self.teacher.networks
         width = networks[0].network.outputs
@@ -118,9 +132,13 @@ class _TeacherOutputs:
         _, ours, theirs = np.intersect1d(rows.numbers, own.numbers, return_indices=True)
         for fold in range(len(networks) if len(ours) else 0):
             taught[ours, fold] = networks.scores_by(fold, own.inputs, theirs)[:, :width]
-        if self.order == [1, 0]:
-            return 1 - taught
-        return taught[..., self.order] if len(self.order) > 2 else taught
+        taught = 1 - taught if self.order == [1, 0] else taught
+        inputs = np.full((len(rows), len(self.inputs)), np.nan, np.float32)
+        columns = quantities(own.layout, own.inputs, 3)
+        for k, name in enumerate(self.inputs):
+            inputs[ours, k] = columns[name][theirs]
+        taught = taught[..., self.order] if len(self.order) > 2 else taught
+        return {"teacher": taught, "teacher_inputs": inputs}
 
 
 def distance_from_teacher(outputs: Tensor, taught: Tensor, temperature: float | None) -> Tensor:

@@ -1,20 +1,29 @@
 """What distillation and fine-tuning share: building on a finished run without a leak.
 
 The earlier run's network k has seen every fold but k. So this run takes over its folds and its
-event id, and each of its own networks learns only from the earlier one of the same fold.
+event id, and each of its own networks learns only from the earlier one of the same fold. Whether
+the events kept their ids is checked on those that the earlier run noted.
 """
 
 from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar, Protocol
 
+import numpy as np
+
+from hepnn.core.checks import Check
 from hepnn.core.chunk import Chunk
+from hepnn.core.columns import Array
 from hepnn.core.errors import WorkflowError
+from hepnn.datasets.dataset import Dataset
 from hepnn.datasets.preflight import Preflight
+from hepnn.datasets.splitting import Splits
+from hepnn.events.packing import quantities
 from hepnn.events.rows import Rows
 from hepnn.models.scorer import FoldNetworks
 from hepnn.training.description import Description
 from hepnn.training.extensions.base import Extension
+from hepnn.training.seen_events import FILE, leaked_rows, load_events, names_of
 
 
 class EarlierRun(Protocol):
@@ -43,6 +52,42 @@ class BuildsOnRun(Extension):
         if (split.folds or count) != count or other_kind or tuple(split.event_id or ids) != ids:
             message = f"this run takes {self.role}'s folds and event id; drop its own"
             raise WorkflowError(message, key=("split",))
+
+    def earlier_inputs(self, dataset: Dataset) -> dict[str, Array]:
+        """Those of the earlier run's inputs that are known for the table's rows."""
+        return quantities(dataset.layout, dataset.table.inputs, 3)
+
+    def check_events(self, dataset: Dataset, splits: Splits) -> list[Check]:
+        noted, columns = load_events(self.earlier.folder), self.earlier_inputs(dataset)
+        for key, events in (noted or {}).items():
+            if not set(names := names_of(key)) <= columns.keys():
+                continue
+            inputs = np.column_stack([columns[name] for name in names])
+            rows = np.flatnonzero(~np.isnan(inputs).all(1))
+            if len(leaked := leaked_rows(events, inputs[rows], splits.fold[rows])):
+                sample = np.bincount(dataset.table.sample[rows[leaked]]).argmax()
+                raise WorkflowError(
+                    f"{self.role} has trained on events of this sample that would be tested here: "
+                    f"{len(leaked):,} of the {len(events):,} that it noted have the same inputs. "
+                    "Test on other events, or give these the ids and the folds that they had",
+                    key=("samples", list(dataset.workflow.samples)[sample]),
+                )
+        name, files = "Events of the earlier run", set(map(str, dataset.preflight.sources))
+        if noted is not None:
+            return [
+                Check(name, "passed", f"No test event is recognised as one that {self.role} saw.")
+            ]
+        text = (
+            f"{self.role.capitalize()} has no {FILE} to recognise its events by. If these are its "
+            "events under other ids, or are tested now, the test metrics are too good."
+        )
+        by_id = (
+            dataset.identity.names_events
+            and splits.splitter.held_out
+            and not self.task.has_test_samples
+        )
+        safe = by_id or files <= self.earlier.description.trained_files
+        return [Check(name, "skipped" if safe else "failed", text)]
 
     def prepare(self, preflight: Preflight, targets: Sequence[str]) -> None:
         described = self.earlier.description

@@ -1,5 +1,6 @@
 """Fine-tuning: each network starts from a finished run's network of the same fold."""
 
+import copy
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -15,19 +16,23 @@ from hepnn.datasets.dataset import Dataset
 from hepnn.datasets.labelling import Labelling
 from hepnn.datasets.preflight import Preflight
 from hepnn.datasets.ranges import RangeCheck
+from hepnn.datasets.splitting import Splits
 from hepnn.evaluation.metrics import Metrics, as_json, estimate
 from hepnn.models.base import Network, Recipe
 from hepnn.models.catalogue import MODELS
+from hepnn.models.scorer import Ensemble, Scorer, apply
 from hepnn.training.extensions.base import HeldOut
 from hepnn.training.extensions.earlier_run import BuildsOnRun, EarlierRun
 from hepnn.training.learner import Learner
 
 RATE = 0.3  # of the usual learning rate and weight decay, so that what was learned survives
+TRIED_ROWS = 1000
+WORSE = 1.3  # an output layer with this many times the loss of an untrained one is dropped
 
 
 class FineTuning(BuildsOnRun):
     """The architecture and the inputs' scaling are the earlier run's. The output layer is too, if
-    the outputs mean the same."""
+    it suits the new truth."""
 
     name, role = "fine_tuning", "the starting run"
 
@@ -38,6 +43,10 @@ class FineTuning(BuildsOnRun):
         if task.workflow.train.pretrain:
             raise WorkflowError("'pretrain' would replace the weights that it starts from")
         self.open(load(settings))
+        share, theirs = task.workflow.split.test, self.earlier.description.folds.test
+        if share is not None and share < 1 and abs(share - theirs) > 0.01:
+            message = f"this run takes the starting run's hold-out, {theirs:.3g}; drop its own"
+            raise WorkflowError(message, key=("split", "test"))
 
     def prepare(self, preflight: Preflight, targets: Sequence[str]) -> None:
         super().prepare(preflight, targets)
@@ -65,62 +74,54 @@ class FineTuning(BuildsOnRun):
         rate, decay = RATE * usual.learning_rate, RATE * usual.weight_decay
         return replace(usual, learning_rate=rate, weight_decay=decay, recycling=False)
 
-    def _same_outputs(self, regression: bool, targets: Sequence[str]) -> bool:
-        """Classes may have new names, as a new signal has, but none may have changed its place."""
-        described, labels = self.earlier.description, self.task.labels
-        if regression != self.earlier.networks[0].scorers[0].regression:
-            return False
-        if regression:
-            return not targets or list(targets) == described.targets
-        moved = any(
-            label in labels and labels[k] != label
-            for k, label in enumerate(described.labels[: len(labels)])
-        )
-        return len(labels) == len(described.labels) and not moved
+    def _same_outputs(self, regression: bool, outputs: int) -> bool:
+        """In their number and their kind."""
+        first = self.earlier.networks[0].scorers[0]
+        return (first.regression, first.network.outputs) == (regression, outputs)
 
     def initialise(self, learner: Learner) -> None:
-        config, events = learner.config, learner.events
-        state = self.earlier.networks[events.fold].scorers[events.member].state_dict()
-        same = self._same_outputs(config.objective.regression, events.target_names)
-        if not same:  # keep the fresh values of whatever has an entry for each output
-            fresh = learner.scorer.state_dict()
-            objective = replace(config.objective, outputs=config.objective.outputs + 1)
-            wider = replace(config, objective=objective).build(0).state_dict()
-            state = {
-                name: state[name]
-                if name in state and wider[name].shape == x.shape == state[name].shape
-                else x
-                for name, x in fresh.items()
-            }
-        learner.scorer.load_state_dict(state)
-        if same:
-            learner.loss.adopt_scaling(learner.scorer)
+        config, events, scorer = learner.config, learner.events, learner.scorer
+        start = self.earlier.networks[events.fold].scorers[events.member]
+        state = start.state_dict()
+        # What has an entry for each output shows by its shape in a network with one more.
+        objective = replace(config.objective, outputs=config.objective.outputs + 1)
+        wider = replace(config, objective=objective).build(0).state_dict()
+        shared = [n for n, x in scorer.state_dict().items() if x.shape == wider[n].shape]
+        scorer.load_state_dict({name: state[name] for name in shared}, strict=False)
+        if not self._same_outputs(scorer.regression, config.outputs):
+            return
+        # The same number of outputs may mean other things: swapped classes, or another unit.
+        table = events.table.take(learner.random.choice(events.rows, TRIED_ROWS))
+        rows, targets = np.arange(TRIED_ROWS), learner.targets(table)
+
+        def loss(network: Scorer) -> float:
+            outputs = learner.loss.as_outputs(
+                apply(Ensemble([copy.deepcopy(network)]), table.inputs, rows)
+            )
+            return (
+                learner.loss(outputs.to(learner.device)[None], targets["truth"], targets["weight"])
+                .mean()
+                .item()
+            )
+
+        if loss(start) < WORSE * loss(scorer):
+            scorer.load_state_dict(state)
+            learner.loss.adopt_scaling(scorer)
 
     def metrics(self, held_out: HeldOut) -> Metrics:
-        test, regression = held_out.splits.test, held_out.networks[0].scorers[0].regression
-        metrics: Metrics = {"after": held_out.metric(test, held_out.scores[test])}
-        if self._same_outputs(regression, held_out.dataset.target_names):
-            metrics["before"] = held_out.metric(test, held_out.scores_of(self.earlier.networks))
-        return metrics
+        first, metrics = held_out.networks[0].scorers[0], {}
+        if self._same_outputs(first.regression, first.network.outputs):
+            metrics["before"] = held_out.test_metric(self.earlier.networks)
+        return metrics | {"after": held_out.test_metric(held_out.networks)}
 
-    def check_events(self, dataset: Dataset) -> list[Check]:
+    def check_events(self, dataset: Dataset, splits: Splits) -> list[Check]:
         """The scaling stays as it was, so inputs in another unit are refused."""
         trained = take_rows(dataset.table.inputs, np.flatnonzero(dataset.used_for("train")))
         with at("train", "start_from"):
             problems = RangeCheck(self.earlier.description.ranges)(dataset.layout, trained)
         texts = [f"Against the starting run: {text}" for text in list(problems.values())[:3]]
         checks = verdict("Starting run", texts, "The inputs lie within those of the starting run.")
-        files, known = (
-            set(map(str, dataset.preflight.sources)),
-            self.earlier.description.trained_files,
-        )
-        if not dataset.identity.names_events and not files <= known:
-            text = (
-                "The events have no id, and aren't from the starting run's files. If they are its "
-                "events with other values or in another order, its networks have seen test events."
-            )
-            checks.append(Check("Starting run", "skipped", text))
-        return checks
+        return checks + super().check_events(dataset, splits)
 
     @classmethod
     def tables(cls, own: Metrics, metric: str) -> list[ReportTable]:
@@ -129,7 +130,7 @@ class FineTuning(BuildsOnRun):
             [name, str(estimate(own[key], metric))] for key, name in names.items() if key in own
         ]
         note = "On this run's test events."
-        note += "" if "before" in own else " The outputs are new, so their layer started afresh."
+        note += "" if "before" in own else " The starting run has other outputs."
         return [ReportTable("Fine-tuning", ["Networks", f"Test {metric.upper()}"], rows, note)]
 
 
