@@ -13,18 +13,9 @@ import nanoaod
 from harness import HEPNN, HERE, heading, in_turn, row
 
 IMPORTS = """
-import functools, torch
-from torch.optim.adam import adam as public_adam
 from hepnn.core import parallel
 from hepnn.models import shortcuts
 from hepnn.training import dense, devices
-from hepnn.training.optim import adam
-"""
-PUBLIC_ADAM = """
-counts = functools.cache(lambda size: [torch.zeros(()) for _ in range(size)])
-adam.adam_step = lambda weights, gradients, means, squares, _, rate, memory: public_adam(
-    weights, gradients, means, squares, [], counts(len(weights)), fused=True, amsgrad=False,
-    beta1=0.9, beta2=memory, lr=rate, weight_decay=0.0, eps=1e-8, maximize=False)
 """
 
 
@@ -53,7 +44,6 @@ with tempfile.TemporaryDirectory() as name:
     small += ["--set=train.epochs=60", "-o", folder / "small"]
     job = "`train`, 3-100-3 with Adam for 60,000 steps"
     compare(folder, "Hand-written gradients", job, "dense.suits = lambda _: False", *small)
-    compare(folder, "Adam's fused kernel", job, PUBLIC_ADAM, *small)
 
     keys = {"inputs": ["muons", "jets"], "train": {"steps": 150}, "split": {"test": 0.2}}
     particles = ["train", saved(folder, "particles", 20_000, **keys), "-o", folder / "particles"]
@@ -63,11 +53,11 @@ with tempfile.TemporaryDirectory() as name:
     scoring = [
         "predict",
         folder / "particles",
-        nanoaod.written(folder, 100_000),
+        nanoaod.written(folder, 300_000),
         "-o",
         folder / "a",
     ]
-    job = "`predict`, `interaction` on 100,000 events"
+    job = "`predict`, `interaction` on 300,000 events"
     switch = "parallel.reuse_freed_memory = lambda: None"
     compare(folder, "Having glibc keep freed memory", job, switch, *scoring)
 

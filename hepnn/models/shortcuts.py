@@ -59,30 +59,3 @@ class Linear(nn.Linear):
         if scoring_fast(input, self.weight.T):
             return linear(input, self.weight.T, self.bias)
         return super().forward(input)
-
-
-def adam_step(
-    weights: list[Tensor],
-    gradients: list[Tensor],
-    means: list[Tensor],
-    squares: list[Tensor],
-    step: Tensor,
-    rate: float,
-    memory: float,
-) -> None:
-    """Adam's fused kernel. The public function around it takes longer than a small layer does."""
-    torch._fused_adam_(
-        weights,
-        gradients,
-        means,
-        squares,
-        [],
-        [step] * len(weights),
-        lr=rate,
-        beta1=0.9,
-        beta2=memory,
-        weight_decay=0.0,
-        eps=1e-8,
-        amsgrad=False,
-        maximize=False,
-    )

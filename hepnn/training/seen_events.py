@@ -80,4 +80,5 @@ def leaked_rows(noted: Array, inputs: Array, fold: Array) -> Array:
     within = (tree.query(tree.data[:: tree.n // MOST_EVENTS + 1], 3)[0] for tree in trees)
     rate = max(np.mean(own[:, 1] < CLOSE * own[:, 2]) for own in within)
     chance = min(rate, 2 * CLOSE) * min(len(old), len(new))
-    return leaked if len(leaked) > chance + 5 * np.sqrt(chance) + 4 else leaked[:0]
+    significant = len(leaked) > chance + 5 * np.sqrt(chance) + 4
+    return np.asarray(leaked if significant else leaked[:0])

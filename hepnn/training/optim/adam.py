@@ -4,14 +4,13 @@ from collections.abc import Iterable
 from typing import Any
 
 import torch
+from torch.optim.adam import adam
 
-from hepnn.models.shortcuts import adam_step
 from hepnn.training.optim.base import Group, Optimizer, gradient_of
 
 
 class Adam(Optimizer):
-    """The same steps as torch's, whose class takes a second to start and is slower for each step
-    than a small network. `memory` is β₂."""
+    """torch's fused steps without its class, which takes a second to start. `memory` is β₂."""
 
     def __init__(self, params: Iterable[Any], lr: float = 1e-3, memory: float = 0.999) -> None:
         super().__init__(params, {"lr": lr, "memory": memory})
@@ -22,7 +21,21 @@ class Adam(Optimizer):
         if not states[0]:
             for weight, state in zip(weights, states, strict=True):
                 state |= {"mean": torch.zeros_like(weight), "square": torch.zeros_like(weight)}
-            states[0]["count"] = weights[0].new_zeros((), dtype=torch.float32)
-        means, squares = ([state[name] for state in states] for name in ("mean", "square"))
-        gradients, count = list(map(gradient_of, weights)), states[0]["count"].add_(1).float()
-        adam_step(weights, gradients, means, squares, count, group["lr"], group["memory"])
+                state["count"] = weight.new_zeros((), dtype=torch.float32)
+        means, squares, counts = ([own[n] for own in states] for n in ("mean", "square", "count"))
+        adam(
+            weights,
+            list(map(gradient_of, weights)),
+            means,
+            squares,
+            [],
+            counts,
+            fused=True,
+            amsgrad=False,
+            beta1=0.9,
+            beta2=group["memory"],
+            lr=group["lr"],
+            weight_decay=0.0,
+            eps=1e-8,
+            maximize=False,
+        )
