@@ -45,6 +45,21 @@ class Layout:
     """The outputs that are a target particle's px. Its py follows."""
     gaps: tuple[str, ...] = ()
     """The numbers and groups in which something was missing when the network was trained."""
+    origins: tuple[tuple[str, float], ...] = ()
+    """What is subtracted from a number or a `<group>.<attribute>` before it becomes float32."""
+
+    def origins_of(self, tensor: str) -> list[float]:
+        """For each column of `features` or each channel of a group. An image has none."""
+        origins = dict(self.origins)
+        if tensor == FEATURES:
+            return [origins.get(name, 0.0) for name in self.numbers]
+        # A component has none, even if it is also an input by itself and has one there.
+        return [
+            origins.get(f"{tensor}.{channel}", 0.0) if channel in group.attributes else 0.0
+            for group in self.groups
+            if group.name == tensor
+            for channel in group.channels
+        ]
 
     @property
     def particles(self) -> int:

@@ -14,7 +14,7 @@ from hepnn.datasets.preflight import FIRST_EVENTS
 from hepnn.datasets.recurrence import FEWEST_PAIRS, FEWEST_VALUES, MOST_COLUMNS, MOST_ROWS
 from hepnn.events.branches import adapted
 from hepnn.events.folds import mix, usual_ids
-from hepnn.events.packing import quantities
+from hepnn.events.packing import shifted_quantities
 from hepnn.readers.formats import open_reader
 
 _LIKE_AN_ID = re.compile(r"(?i)ev|id|entry|index|num|coll")
@@ -40,7 +40,7 @@ def _numbers(file: File, chunk: Chunk, most: int, any_name: bool) -> Iterator[tu
 def branches_shared_with(file: File, recurring: tuple[str, ...]) -> list[str]:
     """The branches that are equal where these inputs are, and otherwise vary."""
     rows = file.sample.plan.rows(chunk := _first(file, ENTRIES))
-    inputs = quantities(rows.layout, rows.inputs, 3)
+    inputs = shifted_quantities(rows.layout, rows.inputs, 3)
     values = np.stack([inputs[name] for name in recurring])
     order = np.lexsort(values)
     again = np.flatnonzero((values[:, order[1:]] == values[:, order[:-1]]).all(0))
@@ -68,7 +68,7 @@ def unused_id(file: File) -> str | None:
     rows = file.sample.plan.rows(chunk := _first(file, ENTRIES))
     if not len(rows.entry):
         return None
-    inputs = list(quantities(rows.layout, rows.inputs, 3).values())[:MOST_COLUMNS]
+    inputs = list(shifted_quantities(rows.layout, rows.inputs, 3).values())[:MOST_COLUMNS]
     keys = rows.per_event["key"][rows.entry]
     for name, column in _numbers(file, chunk, 20, any_name=False):
         if name in names and _groups_alike(column.data[rows.entry], keys, inputs):

@@ -19,7 +19,7 @@ from hepnn.datasets.reading import read_dataset
 from hepnn.datasets.recurrence import MOST_COLUMNS, Recurrence, find_recurrence
 from hepnn.events.folds import BY_ENTRY, Identity
 from hepnn.events.grouping import row_marks
-from hepnn.events.packing import quantities
+from hepnn.events.packing import shifted_quantities
 from hepnn.expressions.parsing import quoted
 from hepnn.readers.formats import open_reader
 
@@ -109,7 +109,9 @@ def _recurrence(dataset: Dataset, keys: Array) -> Recurrence | None:
     labelled = dataset.with_use("train", "test")[table.sample]
     rows = slice(None) if labelled.all() else np.flatnonzero(labelled)
     truth = table.values["targets"][:, 0] if "targets" in table.values else table.label
-    columns = {name: x[rows] for name, x in quantities(dataset.layout, table.inputs, 3).items()}
+    columns = {
+        name: x[rows] for name, x in shifted_quantities(dataset.layout, table.inputs, 3).items()
+    }
     known = keys[rows], table.sample[rows], truth[rows]
     if found := find_recurrence(columns, *known, table.prescale[rows]):
         return found
@@ -172,7 +174,7 @@ def repeated_data(dataset: Dataset) -> str | None:
     table, data = dataset.table, dataset.used_for("data")
     if not data.any() or dataset.workflow.each:
         return None
-    columns = list(quantities(dataset.layout, table.inputs, 3).values())[:MOST_COLUMNS]
+    columns = list(shifted_quantities(dataset.layout, table.inputs, 3).values())[:MOST_COLUMNS]
     stacked = np.array(columns, np.float32)
     marks = row_marks(stacked[:, data], table.key[data] if dataset.identity.names_events else None)
     share = 1 - len(np.unique(marks)) / len(marks)

@@ -66,7 +66,7 @@ def training_ranges(dataset: "Dataset") -> dict[str, InputRange]:
     rows = np.flatnonzero(dataset.used_for("train"))
     sample, parameters = table.sample[rows], next(iter(dataset.workflow.points), {})
     for name, column in quantities(dataset.layout, table.inputs, ALL_CHANNELS).items():
-        absent = np.isnan(values := column[rows].astype(np.float32))
+        absent = np.isnan(values := column[rows].astype(np.float64))
         if name not in parameters and not absent.all():
             shares = np.bincount(sample, absent) / np.maximum(np.bincount(sample), 1)
             sizes = _sizes(values[:: len(rows) // 20_000 + 1], (0.01, 0.5, 0.99))
@@ -89,7 +89,7 @@ class RangeCheck:
         columns = _some(layout, inputs) if inputs and self.ranges else {}
         if not columns or not len(next(iter(columns.values()))):
             return {}
-        x = np.array([columns[name] for name in self.ranges], np.float32)
+        x = np.array([columns[name] for name in self.ranges], np.float64)
         # A few events may be outside by chance, but not by the range's whole width.
         margin = (self.high - self.low) * (x.shape[1] < 5 * FEWEST_ROWS)
         outside = ((x < self.low - margin) | (x > self.high + margin)).mean(1)
@@ -116,9 +116,12 @@ def _problem(name: str, trained: InputRange, values: Array, outside: float) -> s
                 )
     absent, many = np.isnan(values).mean(), len(values) >= 5 * FEWEST_ROWS
     if outside > NOTABLE and (outside * len(values) >= FEWEST_ROWS or not many):
+        # Enough digits for the two ends to differ.
+        width = (trained.high - trained.low) / (abs(trained.high) or 1)
+        digits = max(4, 2 - int(np.log10(width or 1)))
         return (
             f"In {outside:.0%} of the rows, {name} is outside its range in training, "
-            f"{trained.low:.4g} to {trained.high:.4g}."
+            f"{trained.low:.{digits}g} to {trained.high:.{digits}g}."
         )
     expected = trained.missing + (1 - trained.missing) * (0.5 if trained.missing else NOTABLE)
     if absent > expected and absent * len(values) >= FEWEST_ROWS:

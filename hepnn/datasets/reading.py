@@ -1,5 +1,6 @@
 """Runs the plans over all files, into the cache, and normalises the samples."""
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -11,6 +12,7 @@ import numpy as np
 
 from hepnn.core.columns import Array
 from hepnn.core.errors import InputError, at
+from hepnn.core.layout import Layout
 from hepnn.core.parallel import THREADS, Workers
 from hepnn.core.progress import SILENT, Progress
 from hepnn.core.publishing import cache_folder, scratch_folder
@@ -22,6 +24,7 @@ from hepnn.datasets.normalisation import enters_yields, varied_normalisation
 from hepnn.datasets.preflight import Computed, Preflight
 from hepnn.datasets.shards import Shard, write_shard
 from hepnn.events.branches import adapted
+from hepnn.events.origins import choose_origins
 from hepnn.events.plan import Plan
 from hepnn.events.rows import common_layout
 from hepnn.readers.formats import open_reader
@@ -55,11 +58,13 @@ def read_dataset(
             for source, known in zip(sample.sources, sample.versions, strict=True)
         ]
 
+        numbers = itertools.count()
+
         def fill(wanted: Callable[[File], bool], stage: str) -> Runs:
-            for number, file in enumerate(files):
+            for file in files:
                 if wanted(file):
                     kept = cache.entry_folder(file.sample.recipe(), file.source, file.version)
-                    file.folder = kept or scratch() / str(number)
+                    file.folder, file.shards = kept or scratch() / str(next(numbers)), []
             return _fill(list(filter(wanted, files)), stage, progress, workers)
 
         def trains(file: File) -> bool:
@@ -69,6 +74,12 @@ def read_dataset(
             file.sample.plan = replace(file.sample.plan, trained=preflight.layout)
         # The training samples come first, since they alone say how long a network's lists are.
         runs = fill(trains, "Reading events")
+        shards = (shard for file in filter(trains, files) for shard in file.shards)
+        origins = choose_origins(each for shard in shards for each in shard.proposed_origins)
+        if origins and not workflow.format1:
+            for file in files:
+                file.sample.plan = replace(file.sample.plan, trained=Layout(origins=origins))
+            runs = fill(trains, "Reading events again, to keep their digits")
         layouts = [s.layout for file in filter(trains, files) for s in file.shards if s.events]
         if layouts and layouts[0].groups and not (workflow.format1 or preflight.layout):
             layout = common_layout(layouts)

@@ -47,6 +47,7 @@ class Shard(BaseModel, ser_json_inf_nan="constants"):
     typical: dict[str, float]
     """The size of each continuous input."""
     target_names: tuple[str, ...]
+    proposed_origins: list[tuple[str, float]]
 
     @property
     def rows(self) -> int:
@@ -105,6 +106,7 @@ def write_shard(rows: Rows, path: Path) -> Shard:
         truncated=rows.truncated,
         typical=typical_sizes(rows.layout, rows.inputs) if len(entry) else {},
         target_names=rows.target_names,
+        proposed_origins=rows.proposed_origins,
     )
 
 

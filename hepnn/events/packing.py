@@ -1,6 +1,7 @@
 """Evaluated inputs to the float32 arrays that a network takes."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -103,11 +104,17 @@ def pack(
     columns: Mapping[str, Column], rows: int, trained: Layout | None = None
 ) -> tuple[Layout, Inputs, dict[str, int]]:
     """The inputs with their layout and, for each list, the rows in which it is longer than the
-    network sees. `trained` is the layout of an existing network, whose list sizes then apply."""
+    network sees. `trained` is the layout of an existing network, whose list sizes and origins
+    then apply."""
+    shifts = trained.origins if trained else ()
+    origins = dict(shifts)
     scalars = {name: column for name, column in columns.items() if isinstance(column, Numbers)}
     matrix = np.empty((rows, len(scalars)), np.float32)
-    for position, number in enumerate(scalars.values()):
-        matrix[:, position] = number.data if number.absent is None else number.floats()
+    for position, (name, number) in enumerate(scalars.items()):
+        if name in origins:
+            matrix[:, position] = number.floats() - origins[name]
+        else:
+            matrix[:, position] = number.data if number.absent is None else number.floats()
     sizes = {group.name: group.size for group in trained.groups} if trained else {}
     inputs: Inputs = {FEATURES: matrix}
     groups, images, truncated = [], [], {}
@@ -127,18 +134,26 @@ def pack(
         group = Group(name, size, particles.view.attributes, particles.momentum, is_list)
         seen = channels(particles)
         values = np.zeros((len(particles), len(group.channels)), np.float32)
+        for attribute in (a for a in group.attributes if f"{name}.{a}" in origins):
+            seen[attribute] = seen[attribute] - origins[f"{name}.{attribute}"]
         for position, channel in enumerate(group.channels):
             values[:, position] = seen.get(channel, 0)
         groups.append(group)
         inputs[name] = particle_lists(values, lists.offsets)
         truncated[name] = int(np.count_nonzero(whole.counts > limit))
-    return Layout(tuple(scalars), tuple(groups), tuple(images)), inputs, truncated
+    return Layout(tuple(scalars), tuple(groups), tuple(images), origins=shifts), inputs, truncated
 
 
 def quantities(layout: Layout, inputs: Inputs, channels: int = 1) -> dict[str, Array]:
     """Numbers for each row that stand for the inputs: each number itself, an image's sum, a
-    list's length, and the first `channels` of a particle or of a list's first one."""
-    values = dict(zip(layout.numbers, np.asarray(inputs[FEATURES]).T, strict=True))
+    list's length, and the first `channels` of a particle or of a list's first one. The values
+    are physical, and so in float64 where they have an origin."""
+
+    def physical(column: Array, origin: float) -> Array:
+        return column.astype(np.float64) + origin if origin else column
+
+    columns = map(physical, np.asarray(inputs[FEATURES]).T, layout.origins_of(FEATURES))
+    values = dict(zip(layout.numbers, columns, strict=True))
     for image in layout.images:
         values[f"sum({image.name})"] = np.nansum(np.asarray(inputs[image.name]), axis=(1, 2))
     for group in layout.groups:
@@ -147,10 +162,17 @@ def quantities(layout: Layout, inputs: Inputs, channels: int = 1) -> dict[str, A
         if group.is_list:
             values[f"count({group.name})"] = lists.counts
         leading = np.where(lists.counts, lists.offsets[:-1], -1)
+        origins = layout.origins_of(group.name)
         for number, channel in enumerate(group.channels[:channels]):
             name = f"{group.name}{'[0]' * group.is_list}.{channel}"
-            values[name] = Numbers(channels_of(lists)[:, number]).take(leading).data
+            column = Numbers(channels_of(lists)[:, number]).take(leading).data
+            values[name] = physical(column, origins[number])
     return values
+
+
+def shifted_quantities(layout: Layout, inputs: Inputs, channels: int = 1) -> dict[str, Array]:
+    """The same from their origins, so that rows which a network tells apart differ in float32."""
+    return quantities(replace(layout, origins=()), inputs, channels)
 
 
 def count_missing(layout: Layout, inputs: Inputs) -> dict[str, int]:

@@ -14,7 +14,8 @@ from hepnn.core.pieces import in_pieces
 from hepnn.events.branches import adapted, stored_name
 from hepnn.events.folds import Identity, content_keys, id_keys, mix
 from hepnn.events.grouping import event_labels, first_entries
-from hepnn.events.packing import check_input, first_infinite, pack, quantities, unfolded
+from hepnn.events.origins import propose_origins
+from hepnn.events.packing import check_input, first_infinite, pack, shifted_quantities, unfolded
 from hepnn.events.particle_lists import SOURCE_INDEX
 from hepnn.events.rows import Rows, join_rows
 from hepnn.events.scopes import EventScope, RowScope, restricted
@@ -174,6 +175,8 @@ class _Pass:
         if infinite := first_infinite(rows.layout, rows.inputs):
             problem = f"the input '{infinite[0]}' is infinite {self._where(infinite[1])}"
             raise InputError(f"{problem}. Cut such events, or clip the value", key=("inputs",))
+        if self.config.sample and self.plan.trained is None:
+            rows.proposed_origins = propose_origins(inputs, rows.values["label"])
         targets = self._targets(scope)
         if self.plan.named_columns:
             rows.columns = unfolded(inputs, nested=self.scope is self.events)
@@ -305,7 +308,7 @@ class _Pass:
         if self.first_entry is None:
             origin = zlib.crc32(f"{self.config.sample} {self.chunk.source}".encode()) << 32
             return mix((rows.entry + self.chunk.start).astype(np.uint64) + np.uint64(origin))
-        columns = quantities(rows.layout, rows.inputs).values()
+        columns = shifted_quantities(rows.layout, rows.inputs).values()
         keys = rows.per_event["key"][rows.entry]
         return event_labels(keys, self.first_entry[rows.entry], list(columns))
 

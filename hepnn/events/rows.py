@@ -37,6 +37,8 @@ class Rows(Table):
     """For each list, the rows in which it is longer than the network sees."""
     target_names: tuple[str, ...] = ()
     generator_sum: float = 0.0
+    proposed_origins: list[tuple[str, float]] = field(default_factory=list)
+    """For the inputs that float32 is too coarse for."""
 
     def __len__(self) -> int:
         return len(self.entry)
@@ -70,6 +72,7 @@ def join_rows(parts: Sequence[Rows]) -> Rows:
         truncated=joined("truncated", sum),
         target_names=parts[0].target_names,
         generator_sum=sum(part.generator_sum for part in parts),
+        proposed_origins=[each for part in parts for each in part.proposed_origins],
     )
 
 

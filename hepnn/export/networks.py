@@ -20,7 +20,7 @@ from hepnn.core.publishing import is_plain_file, protect
 from hepnn.events.folds import content_keys, id_keys
 from hepnn.inference.predictor import Predictor, load
 from hepnn.models.probes import probes
-from hepnn.writers.onnx_graph import OUTPUT, input_names, run_graph, write_graph
+from hepnn.writers.onnx_graph import OUTPUT, graph_inputs, input_names, run_graph, write_graph
 from hepnn.writers.ownership import export_objection
 from hepnn.writers.seals import seal
 
@@ -110,6 +110,9 @@ def _manual(predictor: Predictor, batch: dict[str, Array]) -> dict[str, Any]:
             "shape": ["rows", image.height, image.width],
             "expression": image.name,
         }
+    tensors = graph_inputs(layout, batch)
+    for name, tensor in tensors.items():
+        inputs[name]["dtype"] = tensor.dtype.name
     hashed = len(identity.ids or identity.branches[0])
     values = np.random.default_rng(0).integers(1, 100_000, (hashed, 5))
     keys = (id_keys if identity.ids else content_keys)([Numbers(v) for v in values], 5)
@@ -132,7 +135,7 @@ def _manual(predictor: Predictor, batch: dict[str, Array]) -> dict[str, Any]:
             ],
         },
         "test_vectors": {
-            "inputs": {name: _plain(batch[key]) for key, name in names.items()},
+            "inputs": {name: _plain(tensor) for name, tensor in tensors.items()},
             OUTPUT: [_plain(_outputs(scorer, batch)) for scorer in predictor.model.scorers],
         },
     }

@@ -126,7 +126,8 @@ def edges_for(values: Array, bins: int = 40) -> Array:
     low, high = map(float, np.quantile(finite, [0.002, 0.998])) if len(finite) else (0, 1)
     if high - low < bins and (finite == np.rint(finite)).all():
         return np.arange(np.floor(low) - 0.5, np.ceil(high) + 1)
-    pad = max(abs(low), 1e-30) * 1e-3 if high - low < 1e-5 * abs(low) or high == low else 0
+    rounding = 1e-12 if finite.dtype == np.float64 else 1e-5
+    pad = max(abs(low), 1e-30) * 1e-3 if high - low < rounding * abs(low) or high == low else 0
     return np.linspace(low - pad, high + pad, bins + 1)
 
 

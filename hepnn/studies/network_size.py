@@ -60,6 +60,7 @@ def _profile(dataset: Dataset, trained: Trained, rows: np.ndarray) -> Metrics:
     if not dataset.layout.numbers:
         return {}
     x = tensors(table.inputs, rows)["features"][:, 0].nan_to_num().double().numpy()
+    x += dataset.layout.origins_of("features")[0]
     output = trained.networks.scores_by(0, table.inputs, rows)[:, 0]
     residual = output - table.values["targets"][rows, 0]
     bins = np.digitize(x, np.linspace(x.min(), x.max(), PROFILE_BINS + 1)[1:-1])

@@ -38,7 +38,7 @@ def note_events(dataset: Dataset, splits: Splits, inherited: SeenEvents) -> Seen
     if len(names := names[:MOST_INPUTS]) < 2:
         return inherited
     matrix = np.column_stack([*(columns[name] for name in names), splits.fold[rows]])
-    return inherited | {json.dumps([dataset.digest, *names]): matrix.astype(np.float32)}
+    return inherited | {json.dumps([dataset.digest, *names]): matrix.astype(np.float64)}
 
 
 def names_of(key: str) -> list[str]:

@@ -33,9 +33,20 @@ def input_names(layout: Layout) -> dict[str, str]:
     return names
 
 
+def graph_inputs(layout: Layout, batch: dict[str, Array]) -> dict[str, Array]:
+    """A network's batch as the graph takes it: with physical values. A tensor that has an origin
+    is float64, so that a program which has rounded its values is refused by the runtime."""
+    tensors = {}
+    for key, name in input_names(layout).items():
+        origins = layout.origins_of(key)
+        tensors[name] = batch[key] + np.array(origins) if any(origins) else batch[key]
+    return tensors
+
+
 class _Padded(nn.Module):
     """Brings each list to the length that the network was trained with, so that only the number of
-    rows varies inside. A traced loop or slice then can't freeze an example's length."""
+    rows varies inside. A traced loop or slice then can't freeze an example's length. It also
+    subtracts the origins."""
 
     def __init__(self, scorer: nn.Module, layout: Layout) -> None:
         super().__init__()
@@ -43,6 +54,9 @@ class _Padded(nn.Module):
 
     def forward(self, tensors: list[Tensor]) -> Tensor:
         batch = dict(zip(input_names(self.layout), tensors, strict=True))
+        for name, values in batch.items():
+            if any(origins := self.layout.origins_of(name)):
+                batch[name] = (values - torch.tensor(origins, dtype=torch.float64)).float()
         for group in self.layout.groups:
             if group.is_list:
                 particles = batch[group.name]
@@ -117,7 +131,7 @@ def write_graph(scorer: nn.Module, layout: Layout, example: dict[str, Array], pa
         try:
             program = torch.onnx.export(
                 _Padded(copy.deepcopy(scorer).cpu(), layout).eval(),
-                ([torch.from_numpy(example[name]) for name in names],),
+                ([torch.from_numpy(x) for x in graph_inputs(layout, example).values()],),
                 input_names=list(names.values()),
                 output_names=[OUTPUT],
                 dynamic_shapes=(shapes,),
@@ -161,7 +175,7 @@ def run_graph(path: Path, layout: Layout, batches: list[dict[str, Array]]) -> li
         return [
             np.asarray(
                 session.run(
-                    None, {n: batch[k] for k, n in input_names(layout).items() if n in used}
+                    None, {n: x for n, x in graph_inputs(layout, batch).items() if n in used}
                 )[0]
             )
             for batch in batches

@@ -60,13 +60,15 @@ def boundary_figure(results: Results, axis: str) -> Figures:
     if len(layout.numbers) != 2 or layout.groups or layout.images:
         return
 
+    origins = np.array(layout.origins_of(FEATURES))
+
     def score(points: Array) -> Array:
-        grid: Inputs = {FEATURES: points.astype(np.float32)}
+        grid: Inputs = {FEATURES: (points - origins).astype(np.float32)}
         scores = results.networks.scores_by(0, grid, np.arange(len(points)))
         return scores[:, : len(results.outputs.evaluated)]
 
     rows = results.dataset.balanced_sample(results.first_network["test"][0], 1200)
-    points, label = np.asarray(table.inputs[FEATURES])[rows], table.label[rows]
+    points, label = np.asarray(table.inputs[FEATURES])[rows] + origins, table.label[rows]
     classes = {name: points[label == k] for k, name in enumerate(results.task.labels)}
     figure = plots.decision_boundary(score, classes, layout.numbers, axis)
     yield "boundary", "The first network's output, under some of its test events.", figure

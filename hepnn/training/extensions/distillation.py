@@ -133,7 +133,7 @@ class _TeacherOutputs:
         for fold in range(len(networks) if len(ours) else 0):
             taught[ours, fold] = networks.scores_by(fold, own.inputs, theirs)[:, :width]
         taught = 1 - taught if self.order == [1, 0] else taught
-        inputs = np.full((len(rows), len(self.inputs)), np.nan, np.float32)
+        inputs = np.full((len(rows), len(self.inputs)), np.nan)
         columns = quantities(own.layout, own.inputs, 3)
         for k, name in enumerate(self.inputs):
             inputs[ours, k] = columns[name][theirs]
