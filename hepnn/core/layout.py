@@ -9,6 +9,10 @@ FEATURES = "features"
 MOMENTUM = ("pt", "eta", "phi", "mass")
 """The first channels of a particle. Polar, because float32 can't recover a mass from E and p."""
 
+Angles = tuple[tuple[int, float], ...]
+"""The targets that are angles on the circle: each one's position, and where its range starts. A
+network gives the cosine in that position, and the sines after all targets."""
+
 
 @dataclass(frozen=True)
 class Group:
@@ -43,6 +47,7 @@ class Layout:
     images: tuple[Image, ...] = ()
     vectors: tuple[int, ...] = ()
     """The outputs that are a target particle's px. Its py follows."""
+    angles: Angles = ()
     gaps: tuple[str, ...] = ()
     """The numbers and groups in which something was missing when the network was trained."""
     origins: tuple[tuple[str, float], ...] = ()

@@ -4,7 +4,18 @@ from typing import Any
 
 import numpy as np
 
+from hepnn.core.columns import Array
+from hepnn.core.layout import Angles
 from hepnn.evaluation.estimate import Estimate, weighted_mean
+from hepnn.features.kinematics import delta_phi
+
+
+def residuals_of(truth: Array, predicted: Array, angles: Angles) -> Array:
+    """Predicted − true as [rows, targets]. An angle's is the shorter way round the circle."""
+    residuals = predicted - truth
+    for k, _ in angles:
+        residuals[:, k] = delta_phi(residuals[:, k], 0)
+    return np.asarray(residuals)
 
 
 def residual_summary(

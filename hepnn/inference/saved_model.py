@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +48,8 @@ class SavedModel:
 def outputs_of(described: Description) -> Outputs:
     bagged = described.model.get("ensemble", 1) > 1
     task = TASKS[described.task]
-    return task.outputs(described.labels, described.targets, described.points, bagged)
+    outputs = task.outputs(described.labels, described.targets, described.points, bagged)
+    return replace(outputs, angles=described.layout.angles)
 
 
 def load_model(path: Path) -> SavedModel:
@@ -95,11 +96,9 @@ def _description(data: Any) -> Description:
 
 def _load_fold(described: Description, weights: bytes) -> Ensemble:
     outputs, members = outputs_of(described), described.model.get("ensemble", 1)
+    width = len(outputs.evaluated) + len(outputs.angles)
     with own_torch_state():
-        networks = [
-            build_network(described.model, described.layout, len(outputs.evaluated))
-            for _ in range(members)
-        ]
+        networks = [build_network(described.model, described.layout, width) for _ in range(members)]
         ensemble = Ensemble([Scorer(network, outputs.regression) for network in networks])
         ensemble.stored.load_state_dict(load(weights))
     return ensemble

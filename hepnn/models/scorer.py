@@ -1,5 +1,6 @@
 """Trained networks as they are applied: with physical outputs, in ensembles, one for each fold."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,12 +10,23 @@ from torch import Tensor, nn
 from hepnn.core.columns import Array, Lists
 from hepnn.core.errors import InputError
 from hepnn.core.inputs import Inputs, batch
+from hepnn.core.layout import Angles
 from hepnn.models.base import Batch, Network
+from hepnn.models.invariants import wrapped
 
 
 def tensors(inputs: Inputs, rows: Array, device: torch.device | str = "cpu") -> dict[str, Tensor]:
     """Some rows as a batch."""
     return {name: torch.from_numpy(x).to(device) for name, x in batch(inputs, rows).items()}
+
+
+def _with_angles(values: Tensor, cosines: Tensor, sines: Tensor, angles: Angles) -> Tensor:
+    """`values` with each angle in its place and its range. The others have a column for each."""
+    columns = list(values.unbind(1))
+    for number, (position, start) in enumerate(angles):
+        angle = torch.atan2(sines[:, number], cosines[:, number])
+        columns[position] = angle if start else torch.where(angle < 0, angle + math.tau, angle)
+    return torch.stack(columns, 1)
 
 
 class Scorer(nn.Module):
@@ -28,19 +40,25 @@ class Scorer(nn.Module):
         super().__init__()
         self.network = network
         self.regression = regression
+        self.angles = network.layout.angles
+        self.outputs = network.outputs - len(self.angles)
         self.register_buffer("centre", torch.zeros(network.outputs))
         self.register_buffer("scale", torch.ones(network.outputs))
 
     def forward(self, batch: Batch) -> Tensor:
         raw: Tensor = self.network(batch)
-        if self.regression:
-            return raw * self.scale + self.centre
-        return raw.sigmoid() if raw.shape[-1] == 1 else raw.softmax(-1)
+        if not self.regression:
+            return raw.sigmoid() if raw.shape[-1] == 1 else raw.softmax(-1)
+        values = raw * self.scale + self.centre
+        if not self.angles:
+            return values
+        cosines, sines = values[:, [k for k, _ in self.angles]], values[:, self.outputs :]
+        return _with_angles(values[:, : self.outputs], cosines, sines, self.angles)
 
 
 class Ensemble(nn.Module):
     """The scorers of one fold; without bagging, just one. Of several, it gives the mean of their
-    outputs and then their standard deviation."""
+    outputs and then their standard deviation; for an angle, both on the circle."""
 
     def __init__(self, members: Sequence[Scorer]) -> None:
         super().__init__()
@@ -66,7 +84,13 @@ class Ensemble(nn.Module):
         if len(each) == 1:
             return each[0]
         mean = (outputs := torch.stack(each)).mean(0)
-        variance = (outputs - mean).square().sum(0) / (len(each) - 1)
+        deviations = outputs - mean
+        if angles := self.scorers[0].angles:
+            own = outputs[..., positions := [k for k, _ in angles]]
+            mean = _with_angles(mean, own.cos().mean(0), own.sin().mean(0), angles)
+            periodic = torch.tensor([k in positions for k in range(mean.shape[1])])
+            deviations = torch.where(periodic.to(mean.device), wrapped(outputs - mean), deviations)
+        variance = deviations.square().sum(0) / (len(each) - 1)
         return torch.cat([mean, variance.sqrt()], 1)
 
 
@@ -91,7 +115,7 @@ def apply(module: Network | Ensemble, inputs: Inputs, rows: Array) -> Array:
 def _columns(module: Network | Ensemble) -> int:
     if isinstance(module, Network):
         return module.outputs
-    return module.network.outputs * min(len(module.members), 2)
+    return module.scorers[0].outputs * min(len(module.members), 2)
 
 
 class FoldNetworks(list[Ensemble]):

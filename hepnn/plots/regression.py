@@ -7,11 +7,17 @@ from matplotlib.figure import Figure
 
 from hepnn.core.columns import Array
 from hepnn.evaluation.regression import residual_summary
+from hepnn.features.kinematics import delta_phi
 from hepnn.plots.look import draw, edges_for, histogram, panels, verbatim
 
 
 def residuals(
-    truth: Array, predicted: Array, weights: Array, name: str, events: Array | None = None
+    truth: Array,
+    predicted: Array,
+    weights: Array,
+    name: str,
+    events: Array | None = None,
+    periodic: bool = False,
 ) -> Figure:
     """Predicted against true, the residuals, and their profile along the true value.
 
@@ -21,13 +27,17 @@ def residuals(
         weights: Each value's weight.
         name: The quantity's name.
         events: Each value's event. Values of one event fluctuate together.
+        periodic: Whether it is an angle, whose residuals are wrapped into [−π, π].
 
     Example:
         >>> pt = np.linspace(20, 200, 500)
         >>> figure = residuals(pt, pt + np.sin(pt), np.ones(500), "pt")
     """
     figure, (plane, spread, profile) = panels(columns=3, size=(5.4, 5))
-    label, residual = verbatim(name, 20), predicted - truth
+    label, residual = (
+        verbatim(name, 20),
+        delta_phi(predicted, truth) if periodic else predicted - truth,
+    )
     edges = edges_for(truth, 60)
     axes = [hist.axis.Variable(edges, flow=False) for _ in range(2)]
     counts = hist.Hist(*axes).fill(truth, predicted, weight=weights).values().T
@@ -49,8 +59,8 @@ def residuals(
     parts = [bins == k for k in range(len(centres))]
     summaries = [
         residual_summary(
-            truth[part],
-            predicted[part],
+            0,
+            residual[part],
             weights[part],
             events=None if events is None else events[part],
         )

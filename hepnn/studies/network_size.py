@@ -9,6 +9,7 @@ from hepnn.core.tables import ReportTable
 from hepnn.datasets.dataset import Dataset
 from hepnn.datasets.splitting import Splits
 from hepnn.evaluation.metrics import Metrics
+from hepnn.evaluation.regression import residuals_of
 from hepnn.models.dnn import mlp_of
 from hepnn.models.scorer import tensors
 from hepnn.studies.relu_anatomy import Shallow, inversion, segments
@@ -34,7 +35,7 @@ def node_metrics(dataset: Dataset, splits: Splits, trained: Trained) -> Metrics:
         nodes = layer(nodes).relu()
         dead += int((nodes.amax(0) == 0).sum())
     result: Metrics = {"dead_nodes": dead}
-    square = x.shape[1] == mlp.layers[-1].out_features
+    square = x.shape[1] == mlp.layers[-1].out_features and not trained.config.layout.angles
     if len(mlp.layers) != 2 or not square or not dataset.target_names:
         return result
     network = Shallow(*(p.cpu().double().numpy() for q in mlp.layers for p in (q.weight, q.bias)))
@@ -61,8 +62,9 @@ def _profile(dataset: Dataset, trained: Trained, rows: np.ndarray) -> Metrics:
         return {}
     x = tensors(table.inputs, rows)["features"][:, 0].nan_to_num().double().numpy()
     x += dataset.layout.origins_of("features")[0]
-    output = trained.networks.scores_by(0, table.inputs, rows)[:, 0]
-    residual = output - table.values["targets"][rows, 0]
+    truth, angles = table.values["targets"][rows], trained.config.layout.angles
+    outputs = trained.networks.scores_by(0, table.inputs, rows)[:, : truth.shape[1]]
+    output, residual = outputs[:, 0], residuals_of(truth, outputs, angles)[:, 0]
     bins = np.digitize(x, np.linspace(x.min(), x.max(), PROFILE_BINS + 1)[1:-1])
     counts = np.bincount(bins)
     x, output, mean, square = (

@@ -12,6 +12,7 @@ from hepnn.core.checks import Check
 from hepnn.core.columns import Array
 from hepnn.core.errors import WorkflowError
 from hepnn.core.tables import ReportTable
+from hepnn.datasets.dataset import Dataset
 from hepnn.datasets.labelling import Labelling
 from hepnn.evaluation.estimate import weighted_mean
 from hepnn.evaluation.metrics import Metrics, estimate
@@ -82,6 +83,10 @@ class Task(Labelling):
     def objective(self, targets: Sequence[str]) -> Objective:
         """`targets` are the names of the truth's columns."""
         raise NotImplementedError
+
+    def objective_for(self, dataset: Dataset) -> Objective:
+        """The same once the events are read, with what their truth shows."""
+        return self.objective(dataset.target_names)
 
     def saved_names(self, targets: Sequence[str], outputs: int) -> tuple[list[str], list[str]]:
         """The labels and the targets to save with a network of that many outputs."""

@@ -1,11 +1,12 @@
 """The names of a run's outputs."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 from hepnn.core.columns import Array
 from hepnn.core.inputs import Inputs
+from hepnn.core.layout import Angles
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,7 @@ class Outputs:
     network: list[str]
     """The name of each output of a network."""
     bagged: bool = False
+    angles: Angles = field(default=(), kw_only=True)
     regression: ClassVar[bool] = True
 
     @property

@@ -10,10 +10,15 @@ from hepnn.core.checks import Check, verdict
 from hepnn.core.columns import Array
 from hepnn.core.errors import WorkflowError
 from hepnn.core.tables import ReportTable
+from hepnn.datasets.dataset import Dataset
+from hepnn.datasets.ranges import ALL_CHANNELS
 from hepnn.evaluation import residual_summary
 from hepnn.evaluation.estimate import weighted_mean
 from hepnn.evaluation.metrics import Metrics, estimate
+from hepnn.evaluation.regression import residuals_of
+from hepnn.events.packing import quantities
 from hepnn.expressions.parsing import parse
+from hepnn.tasks.angles import angle_start
 from hepnn.tasks.base import Figures, Task, mean_with_pulls
 from hepnn.tasks.outputs import Outputs
 from hepnn.tasks.results import Results
@@ -58,18 +63,35 @@ class Regress(Task):
             stretch=math.inf,  # precision keeps growing with the steps
         )
 
+    def objective_for(self, dataset: Dataset) -> Objective:
+        from hepnn.training.losses import Distance
+
+        objective, table, workflow = super().objective_for(dataset), dataset.table, self.workflow
+        if objective.loss is not Distance:  # a quantile of a cosine, say, isn't one of the angle
+            return objective
+        rows = np.flatnonzero(dataset.used_for("train"))
+        rows = rows[np.unique(table.key[rows], return_index=True)[1]]
+        inputs = quantities(dataset.layout, table.inputs, ALL_CHANNELS).values()
+        starts = [
+            angle_start(values, inputs, rows, workflow.targets.get(name), workflow.define)
+            for name, values in zip(dataset.target_names, table.values["targets"].T, strict=True)
+        ]
+        return objective.with_angles(starts)
+
     def tallied(
         self, names: Outputs, outputs: Mapping[str, Array], values: Mapping[str, Array]
     ) -> dict[str, Array]:
         """Each target's residual, and their mean square."""
         if "targets" not in values:
             return {}
-        residuals = np.stack([outputs[name] for name in names.evaluated], 1) - values["targets"]
+        predicted = np.stack([outputs[name] for name in names.evaluated], 1)
+        residuals = residuals_of(values["targets"], predicted, names.angles)
         tallied = dict(zip(names.evaluated, residuals.T, strict=True))
         return tallied | {_MEAN_SQUARE: np.square(residuals).mean(1)}
 
     def _squares(self, results: Results, rows: Array, scores: Array) -> Array:
-        return np.asarray(np.square(scores - results.table.values["targets"][rows]).mean(1))
+        truths = results.table.values["targets"][rows]
+        return np.asarray(np.square(residuals_of(truths, scores, results.outputs.angles)).mean(1))
 
     def merit(
         self, results: Results, rows: Array, scores: Array, weights: Array
@@ -95,11 +117,14 @@ class Regress(Task):
 
     def checks(self, results: Results, metrics: Metrics) -> Iterator[Check]:
         rows, problems = results.splits.test, []
-        truths, weights = results.table.values["targets"][rows].T, results.splits.test_weight[rows]
-        for truth, (name, own) in zip(
-            truths, metrics["test"].get("targets", {}).items(), strict=False
+        truths, weights = results.table.values["targets"][rows], results.splits.test_weight[rows]
+        means = np.array([weighted_mean(truth, weights).value for truth in truths.T])
+        for k, _ in results.outputs.angles:
+            means[k] = np.angle(weights @ np.exp(1j * truths[:, k]))
+        deviations = residuals_of(truths, means, results.outputs.angles).T
+        for deviation, (name, own) in zip(
+            deviations, metrics["test"].get("targets", {}).items(), strict=False
         ):
-            deviation = truth - weighted_mean(truth, weights).value
             if own["mse"] > 0.95 * weighted_mean(deviation**2, weights).value:
                 problems.append(f"The prediction of {name} is no better than its mean.")
         passed = "Each target is predicted better than by its mean."
@@ -111,8 +136,10 @@ class Regress(Task):
         rows = results.splits.test
         truths, weights = results.table.values["targets"][rows], results.splits.test_weight[rows]
         for k, name in enumerate(results.dataset.target_names[:MOST_TARGETS]):
-            events = results.dataset.events_of(rows)
-            figure = plots.residuals(truths[:, k], results.scores[rows, k], weights, name, events)
+            events, periodic = results.dataset.events_of(rows), k in dict(results.outputs.angles)
+            figure = plots.residuals(
+                truths[:, k], results.scores[rows, k], weights, name, events, periodic
+            )
             yield f"residuals_{name}", f"{name} on test events, in its own units.", figure
 
     @classmethod

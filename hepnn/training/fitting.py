@@ -90,7 +90,7 @@ class Job:
         learner.loss.adopt_scaling(ensemble.scorers[0])
         table, rows = learner.events.table, learner.events.validation[:VALIDATION_ROWS]
         means = learner.loss.as_outputs(
-            apply(ensemble, table.inputs, rows)[:, : self.config.outputs]
+            apply(ensemble, table.inputs, rows)[:, : learner.scorer.outputs]
         )
         return learner.validation_loss(means, learner.targets(table.take(rows)), rows)
 

@@ -80,16 +80,20 @@ class CrossEntropy(Loss):
 
 class Distance(Loss):
     """How far the outputs are from the standardised targets, as `train.loss` measures it. With
-    negative weights, no event gains by an output that leaves the targets' range."""
+    negative weights, no event gains by an output that leaves the targets' range.
+
+    An angle is compared by its cosine and sine, which have no jump where its range ends."""
 
     def __init__(self, scorer: Scorer, events: TrainingSet, settings: Train) -> None:
         super().__init__(scorer, events, settings)
-        self.name = settings.loss
-        columns = np.ascontiguousarray(events.table.values["targets"][events.rows].T)
+        self.name, self.angles = settings.loss, [k for k, _ in scorer.angles]
+        columns = np.ascontiguousarray(self._encoded(events.table.values["targets"][events.rows]).T)
         self.ends = low, high = columns.min(1), columns.max(1)
         self.centre, self.scale = columns.mean(1), np.where(high > low, columns.std(1), 1)
         for px in scorer.network.layout.vectors if scorer.network.turns_vectors else ():
             self.centre[px : px + 2], self.scale[px : px + 2] = 0, self.scale[px : px + 2].mean()
+        for sine, cosine in enumerate(self.angles, scorer.outputs):  # so no direction counts more
+            self.scale[[cosine, sine]] = np.sqrt(columns[[cosine, sine]].var(1).mean()) or 1
         scorer.centre.copy_(torch.from_numpy(self.centre))
         scorer.scale.copy_(torch.from_numpy(self.scale))
         if type(self) is Distance and self.name == "mse" and not self.signed:
@@ -102,7 +106,17 @@ class Distance(Loss):
         return self.as_outputs(table.values["targets"])
 
     def as_outputs(self, scores: Array) -> Tensor:
-        return torch.from_numpy(scores - self.centre).div_(torch.from_numpy(self.scale)).float()
+        return self._standardised(self._encoded(scores))
+
+    def _encoded(self, targets: Array) -> Array:
+        if not self.angles:
+            return targets
+        encoded = np.column_stack([targets, np.sin(targets[:, self.angles])])
+        encoded[:, self.angles] = np.cos(targets[:, self.angles])
+        return encoded
+
+    def _standardised(self, values: Array) -> Tensor:
+        return torch.from_numpy(values - self.centre).div_(torch.from_numpy(self.scale)).float()
 
     def distance(self, residuals: Tensor) -> Tensor:
         """Of each standardised prediction − truth."""
@@ -113,7 +127,7 @@ class Distance(Loss):
     def __call__(self, outputs: Tensor, truth: Tensor, weights: Tensor) -> Tensor:
         if not self.signed:
             return weights * self.distance(outputs - truth).mean((0, 2))
-        inside = outputs.clamp(*(self.as_outputs(end).to(outputs.device) for end in self.ends))
+        inside = outputs.clamp(*(self._standardised(end).to(outputs.device) for end in self.ends))
         excess = self.distance(outputs - inside).mean((0, 2))
         return weights * self.distance(inside - truth).mean((0, 2)) + weights.abs() * excess
 

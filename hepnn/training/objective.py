@@ -1,7 +1,9 @@
 """What a task asks of its networks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
+
+from hepnn.core.layout import Angles
 
 if TYPE_CHECKING:
     from hepnn.training.losses import Loss
@@ -22,3 +24,9 @@ class Objective:
     stretch: float = 4
     """How many times its usual steps `max_time` may give a network. Left to train for long, most
     only learn their events by heart."""
+    angles: Angles = ()
+
+    def with_angles(self, starts: list[float | None]) -> "Objective":
+        """`starts` has the start of each angle's range, and None for the other targets."""
+        angles = tuple((k, start) for k, start in enumerate(starts) if start is not None)
+        return replace(self, outputs=self.outputs + len(angles), angles=angles)

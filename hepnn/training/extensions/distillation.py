@@ -127,7 +127,7 @@ class _TeacherOutputs:
     def __call__(self, chunk: Chunk, rows: Rows) -> dict[str, Array]:
         with at("train", "teacher"):
             own, networks = self.teacher.rows(chunk), self.teacher.networks
-        width = networks[0].network.outputs
+        width = networks[0].scorers[0].outputs
         taught = np.full((len(rows), len(networks), width), np.nan, np.float32)
         _, ours, theirs = np.intersect1d(rows.numbers, own.numbers, return_indices=True)
         for fold in range(len(networks) if len(ours) else 0):

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -74,10 +75,11 @@ class FineTuning(BuildsOnRun):
         rate, decay = RATE * usual.learning_rate, RATE * usual.weight_decay
         return replace(usual, learning_rate=rate, weight_decay=decay, recycling=False)
 
-    def _same_outputs(self, regression: bool, outputs: int) -> bool:
+    def _same_outputs(self, scorer: Scorer) -> bool:
         """In their number and their kind."""
         first = self.earlier.networks[0].scorers[0]
-        return (first.regression, first.network.outputs) == (regression, outputs)
+        kind = attrgetter("regression", "outputs", "angles")
+        return kind(first) == kind(scorer)
 
     def initialise(self, learner: Learner) -> None:
         config, events, scorer = learner.config, learner.events, learner.scorer
@@ -88,7 +90,7 @@ class FineTuning(BuildsOnRun):
         wider = replace(config, objective=objective).build(0).state_dict()
         shared = [n for n, x in scorer.state_dict().items() if x.shape == wider[n].shape]
         scorer.load_state_dict({name: state[name] for name in shared}, strict=False)
-        if not self._same_outputs(scorer.regression, config.outputs):
+        if not self._same_outputs(scorer):
             return
         # The same number of outputs may mean other things: swapped classes, or another unit.
         table = events.table.take(learner.random.choice(events.rows, TRIED_ROWS))
@@ -110,7 +112,7 @@ class FineTuning(BuildsOnRun):
 
     def metrics(self, held_out: HeldOut) -> Metrics:
         first, metrics = held_out.networks[0].scorers[0], {}
-        if self._same_outputs(first.regression, first.network.outputs):
+        if self._same_outputs(first):
             metrics["before"] = held_out.test_metric(self.earlier.networks)
         return metrics | {"after": held_out.test_metric(held_out.networks)}
 
