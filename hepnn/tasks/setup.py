@@ -97,10 +97,10 @@ class TrainingSetup:
 
     def config(self, dataset: Dataset, rows: int) -> ResolvedConfig:
         """For a network that trains on that many rows."""
-        workflow, objective = self.workflow, self.task.objective(dataset.target_names)
+        workflow, objective = self.workflow, self.task.objective_for(dataset)
         missing = tuple(sorted(dataset.counted("missing", "train")))
         layout = dataset.preflight.layout or replace(dataset.layout, gaps=missing)
-        layout = replace(layout, vectors=objective.vectors)
+        layout = replace(layout, vectors=objective.vectors, angles=objective.angles)
         return resolve(objective, layout, workflow.model, workflow.train, rows, self.extensions)
 
     def fit(self, fitting: Fitting) -> Trained:
