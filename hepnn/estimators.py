@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import r2_score
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -16,10 +17,12 @@ from hepnn.core.errors import HepnnError, InputError, WorkflowError
 from hepnn.core.layout import FEATURES, Layout
 from hepnn.core.registry import Registrations
 from hepnn.datasets.training_set import TrainingSet
+from hepnn.evaluation.regression import residuals_of
 from hepnn.events.table import Table
 from hepnn.models.catalogue import MODELS
 from hepnn.models.scorer import Ensemble, FoldNetworks
 from hepnn.models.torch_state import own_torch_state
+from hepnn.tasks.angles import angle_start
 from hepnn.tasks.classify import classification
 from hepnn.training.config import resolve
 from hepnn.training.extensions.catalogue import EXTENSIONS
@@ -128,7 +131,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         )
         names = tuple(f"x{k}" for k in range(x.shape[1]))
         gaps = tuple(names[k] for k in np.flatnonzero(np.isnan(x).any(0)))
-        self.config_ = resolve(objective, Layout(names, gaps=gaps), model, train, len(rows))
+        layout = Layout(names, angles=objective.angles, gaps=gaps)
+        self.config_ = resolve(objective, layout, model, train, len(rows))
         seed, signed = int(random.randint(2**31)), bool((weight < 0).any())
         events = TrainingSet(table, rows, np.flatnonzero(held), len(rows), seed, signed=signed)
         with own_torch_state(self.config_.settings.device):
@@ -240,13 +244,21 @@ class Regressor(RegressorMixin, _Estimator):  # type: ignore[misc]
         with _refusing():
             x, y = validate_data(self, X, y, multi_output=True, y_numeric=True, **_MATRIX)
             targets, self.target_shape_ = y.reshape(len(y), -1).astype(np.float64), y.shape[1:]
-            self.target_centre_ = np.median(targets, axis=0)
+            rows = np.random.default_rng(0).permutation(len(x))
+            starts = [angle_start(target, x.T, rows) for target in targets.T]
+            self.target_centre_ = np.median(targets, axis=0) * [s is None for s in starts]
             values = {"label": np.zeros(len(y), int), "targets": targets - self.target_centre_}
-            self._fit(
-                x, values, sample_weight, Objective(Distance, targets.shape[1], loss_name="mse")
-            )
+            objective = Objective(Distance, targets.shape[1], loss_name="mse").with_angles(starts)
+            self._fit(x, values, sample_weight, objective)
         return self
 
     def predict(self, X: Any) -> Array:
         """In the shape and the units of `y`."""
         return np.reshape(self._scores(X) + self.target_centre_, (-1, *self.target_shape_))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², with an angle's residuals wrapped."""
+        predicted = self._scores(X) + self.target_centre_
+        truth = np.asarray(y, np.float64).reshape(predicted.shape)
+        residuals = residuals_of(truth, predicted, self.config_.layout.angles)
+        return float(r2_score(truth, truth + residuals, sample_weight=sample_weight))
