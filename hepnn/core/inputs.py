@@ -48,6 +48,28 @@ def take_rows(inputs: Inputs, rows: Array) -> Inputs:
     }
 
 
+def same_rows(first: Inputs, rows: Array, second: Inputs, others: Array) -> Array:
+    """Whether each of `rows` of `first` equals its row among `others` of `second` in every bit."""
+    same = np.ones(len(rows), bool)
+    for name, ours in first.items():
+        theirs, left = second[name], np.flatnonzero(same)
+        if isinstance(ours, Lists):
+            assert isinstance(theirs, Lists)
+            same &= ours.counts[rows] == theirs.counts[others]
+            ours, theirs = ours.take(rows[left := np.flatnonzero(same)]), theirs.take(others[left])
+            same[left[ours.rows[_differ(channels_of(ours), channels_of(theirs))]]] = False
+        else:
+            assert isinstance(theirs, np.ndarray)
+            same[left[_differ(ours[rows[left]], theirs[others[left]])]] = False
+    return same
+
+
+def _differ(first: Array, second: Array) -> Array:
+    """By their bits, so that NaN equals NaN."""
+    unequal = first.view(np.uint32) != second.view(np.uint32)
+    return np.asarray(unequal.any(axis=tuple(range(1, first.ndim))))
+
+
 def join_inputs(parts: Sequence[Inputs]) -> Inputs:
     joined: Inputs = {}
     for name in parts[0]:

@@ -14,6 +14,7 @@ from hepnn.datasets.preflight import SamplePreflight
 from hepnn.events.rows import Rows
 from hepnn.inference.friends import DIGESTS, changed_input
 from hepnn.inference.predictor import Predictor, same_scores
+from hepnn.inference.reuse import Scored, score_variation
 from hepnn.readers.base import Source
 from hepnn.readers.formats import open_reader
 from hepnn.readers.root import RootReader
@@ -29,6 +30,7 @@ class StoredNtuple:
         file = self.reader.file
         self.recorded: dict[str, int] = json.loads(str(file[DIGESTS])) if DIGESTS in file else {}
         self.digests: dict[str, InputDigest] = {}
+        self._nominal: list[Scored] = []
 
     def checked(self, chunk: Chunk, rows: Rows, variation: str) -> dict[str, Array]:
         """The outputs, `selected`, `weight` and `fold` of the chunk's entries."""
@@ -43,6 +45,8 @@ class StoredNtuple:
         weight = self.factor * rows.per_event["weight"][rows.entry]
         if not np.allclose(weight, stored["weight"][rows.entry], rtol=1e-7, atol=0):
             raise self._changed("weights, or their normalisation", variation)
+        if not variation:
+            self._keep_nominal(rows, stored)
         if variation in self.recorded:
             self.digests.setdefault(variation, InputDigest()).add(rows)
         else:
@@ -54,11 +58,20 @@ class StoredNtuple:
         if entries != self.reader.entries:
             raise self._changed("number of entries")
         differing = {v for v, digest in self.digests.items() if digest.value != self.recorded[v]}
-        doubtful = [sample for sample in samples if (sample.variation or "") in differing]
-        for chunk in filter(len, open_reader(self.source).chunks()) if doubtful else ():
-            for sample in doubtful:
+        needed = [each for each in samples if not each.variation or each.variation in differing]
+        for chunk in filter(len, open_reader(self.source).chunks()) if differing else ():
+            for sample in needed:
                 variation = sample.variation or ""
-                self._score_again(sample.plan.rows(chunk), self._read(chunk, variation), variation)
+                rows, stored = sample.plan.rows(chunk), self._read(chunk, variation)
+                if not variation:
+                    self._keep_nominal(rows, stored)
+                if variation in differing:
+                    self._score_again(rows, stored, variation)
+
+    def _keep_nominal(self, rows: Rows, stored: dict[str, Array]) -> None:
+        """Its scores are checked too, so they hold for the rows that a variation doesn't change."""
+        outputs = {name: stored[name][rows.entry] for name in self.predictor.names}
+        self._nominal = [Scored(rows, outputs, stored["fold"])]
 
     def _read(self, chunk: Chunk, variation: str) -> dict[str, Array]:
         if chunk.stop > (self.reader.entries or 0):
@@ -81,7 +94,8 @@ class StoredNtuple:
     def _score_again(self, rows: Rows, stored: dict[str, Array], variation: str) -> None:
         if not len(rows.entry):
             return
-        outputs = self.predictor.outputs(rows.inputs, stored["fold"][rows.entry])
+        nominal = self._nominal if variation else []
+        outputs = score_variation(self.predictor, rows, stored["fold"], nominal).outputs
         outputs.pop("predicted_class", None)  # rounding can break a tie either way
         for name, values in outputs.items():
             if not same_scores(values, stored[name][rows.entry]):

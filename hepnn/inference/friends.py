@@ -41,17 +41,21 @@ def write_ntuples(scores: Scores, folder: Path, progress: Progress) -> None:
     def with_variations(file: File) -> Iterator[Block]:
         simulated = workflow.samples[file.sample.name].use != "data"
         names = aligned if simulated else []
-        found = {name: twins.get((name, file.sample.name, file.source)) for name in names}
-        varied = {name: scores.blocks(twin) for name, twin in found.items() if twin}
-        for block in scores.blocks(file):
+        for number, nominal in enumerate(scores.of_file(file)):
+            block = scores.block(file, nominal)
             for name in names:  # a sample that doesn't vary gets copies, so all have one layout
-                other = next(varied[name]) if name in varied else block
+                other = block
+                if twin := twins.get((name, file.sample.name, file.source)):
+                    other = scores.block(twin, scores.of_aligned(twin, number, nominal))
                 block |= {f"{branch}__{name}": other[branch] for branch in varying}
             progress.advance(len(block["fold"]))
             yield block
 
-    def alone(file: File, variation: str) -> Iterator[Block]:
-        for block in scores.blocks(file):
+    def alone(file: File, variation: str, position: int) -> Iterator[Block]:
+        nominal = [each for each in dataset.files if each.sample.name == file.sample.name]
+        paired = len(nominal) == len(file.sample.sources)
+        for scored in scores.of_unaligned(file, nominal[position] if paired else None):
+            block = scores.block(file, scored)
             yield {f"{n}__{variation}" if n in varying else n: c for n, c in block.items()}
 
     def record_inputs(file: File, path: Path) -> None:
@@ -66,8 +70,9 @@ def write_ntuples(scores: Scores, folder: Path, progress: Progress) -> None:
         if variation and workflow.variations[variation].aligned:
             continue
         files = [file for file in dataset.files + dataset.varied if file.sample is sample]
-        for file, name in zip(files, file_names(sample.sources, variation), strict=True):
-            blocks = alone(file, variation) if variation else with_variations(file)
+        for position, name in enumerate(file_names(sample.sources, variation)):
+            file = files[position]
+            blocks = alone(file, variation, position) if variation else with_variations(file)
             write_tree(folder / sample.name / name, TREE, str(file.source), blocks)
             if not workflow.each:  # only templates need it, and they count events
                 record_inputs(file, folder / sample.name / name)
@@ -81,7 +86,8 @@ def require_same_ntuples(scores: Scores, folder: Path) -> None:
             stored, start = RootReader(Source(str(folder / sample.name / name), TREE)), 0
             if stored.entries != file.events:
                 raise changed_input(file.source, "number of entries")
-            for block in scores.blocks(file) if file.events else ():
+            for scored in scores.of_file(file) if file.events else ():
+                block = scores.block(file, scored)
                 chunk = stored.chunk(start, start := start + len(block["fold"]))
                 for branch in ("selected", "fold", "weight", *scores.predictor.names):
                     # Rounding can break a tie between two classes either way.

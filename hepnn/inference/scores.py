@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -14,11 +16,14 @@ from hepnn.datasets.dataset import Dataset, File
 from hepnn.datasets.splitting import Splits
 from hepnn.events.rows import Rows
 from hepnn.inference.predictor import Predictor
+from hepnn.inference.reuse import Scored, score_variation
 from hepnn.tasks.base import Task
 from hepnn.tasks.results import Results
 from hepnn.tasks.tallies import Tallies
 
 Block = dict[str, Column]
+DRIFT = 0.05
+"""How far an event may lie from its nominal place in a varied tree, as a share of the file."""
 
 
 class Scores:
@@ -38,35 +43,52 @@ class Scores:
         fold = self.predictor.description.folds.of(table.key, self.dataset.seen[table.sample])
         return self.predictor.outputs(table.inputs, fold)
 
-    def of_file(self, file: File) -> Iterator[tuple[Rows, dict[str, Array], Array]]:
-        """Shard by shard: the rows, their outputs, and the fold of each event."""
-        seen = bool(self.dataset.seen[self.dataset.number(file)])
-        start = self._first_row.get(id(file))  # a variation's files have none
-        for rows in file.rows(ordered=self.dataset.complete):
-            fold = self.predictor.description.folds.of(rows.per_event["key"], seen)
-            if start is None or not len(rows):
-                outputs = self.predictor.outputs(rows.inputs, fold[rows.entry])
-            elif self.dataset.complete:
-                outputs = {name: x[start : start + len(rows)] for name, x in self.of_table.items()}
-            elif (stored := self.scratch / f"{start}.safetensors").exists():
-                outputs = load_file(stored)
-            else:
-                outputs = self.predictor.outputs(rows.inputs, fold[rows.entry])
-                with writing(stored):
-                    stored.write_bytes(
-                        save({n: np.ascontiguousarray(x) for n, x in outputs.items()})
-                    )
-            start = None if start is None else start + len(rows)
-            yield rows, outputs, fold
+    def of_file(self, file: File) -> Iterator[Scored]:
+        """A nominal file, shard by shard."""
+        return (self._of_shard(file, number) for number in range(len(file.shards)))
 
-    def blocks(self, file: File) -> Iterator[Block]:
-        """The branches of its ntuple."""
-        for rows, outputs, fold in self.of_file(file):
-            columns = self.predictor.columns(
-                rows, {n: outputs[n] for n in self.predictor.names}, fold
+    def _of_shard(self, file: File, number: int) -> Scored:
+        start = self._first_row[id(file)] + sum(shard.rows for shard in file.shards[:number])
+        rows, fold = self._read(file, number)
+        if not len(rows):
+            outputs = self.predictor.outputs(rows.inputs, fold[rows.entry])
+        elif self.dataset.complete:
+            outputs = {name: x[start : start + len(rows)] for name, x in self.of_table.items()}
+        elif (stored := self.scratch / f"{start}.safetensors").exists():
+            outputs = load_file(stored)
+        else:
+            outputs = self.predictor.outputs(rows.inputs, fold[rows.entry])
+            with writing(stored):
+                stored.write_bytes(save({n: np.ascontiguousarray(x) for n, x in outputs.items()}))
+        return Scored(rows, outputs, fold)
+
+    def _read(self, file: File, number: int) -> tuple[Rows, Array]:
+        """A shard's rows, and the fold of each event."""
+        (rows,) = replace(file, shards=[file.shards[number]]).rows(ordered=self.dataset.complete)
+        seen = bool(self.dataset.seen[self.dataset.number(file)])
+        return rows, self.predictor.description.folds.of(rows.per_event["key"], seen)
+
+    def of_aligned(self, file: File, number: int, nominal: Scored) -> Scored:
+        """A shard of a variation that has the entries of the `nominal` one."""
+        return score_variation(self.predictor, *self._read(file, number), [nominal])
+
+    def of_unaligned(self, file: File, nominal: File | None) -> Iterator[Scored]:
+        """A variation from another tree or file. Its events are looked for in the same part of
+        the `nominal` file, so that neither the memory nor the search grows with the events."""
+        for number, (start, stop) in enumerate(_extents(file)):
+            near = (
+                self._of_shard(nominal, k)
+                for k, (first, last) in enumerate(_extents(nominal) if nominal else ())
+                if nominal and first < stop + DRIFT and last > start - DRIFT
             )
-            columns["weight"] = Numbers(rows.per_event["weight"])
-            yield columns | (self.predictor.kept(rows) if file.sample.plan.selection.keep else {})
+            yield score_variation(self.predictor, *self._read(file, number), near, aligned=False)
+
+    def block(self, file: File, scored: Scored) -> Block:
+        """The branches of its ntuple."""
+        rows, outputs, fold = scored
+        columns = self.predictor.columns(rows, {n: outputs[n] for n in self.predictor.names}, fold)
+        columns["weight"] = Numbers(rows.per_event["weight"])
+        return columns | (self.predictor.kept(rows) if file.sample.plan.selection.keep else {})
 
     def results(self, task: Task, splits: Splits) -> Results:
         dataset, table = self.dataset, self.dataset.table
@@ -79,6 +101,12 @@ class Scores:
                     tallies.add(dataset.number(file), rows.values, outputs, fold[rows.entry])
         networks = self.predictor.networks
         return Results(task, dataset, splits, networks, tallies, lambda: self.of_table)
+
+
+def _extents(file: File) -> Iterator[tuple[float, float]]:
+    """Where each shard starts and stops, as a share of the file's events."""
+    edges = offsets_of(np.array([shard.events for shard in file.shards]))
+    return pairwise(edges / max(file.events, 1))
 
 
 @contextmanager
