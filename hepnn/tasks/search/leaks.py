@@ -25,27 +25,28 @@ def _leaks(results: Results, columns: dict[str, Array], rows: Array) -> Iterator
     table, names = results.table, list(results.dataset.workflow.samples)
     label, sample = table.label[rows], table.sample[rows]
     weight = table.weight[rows] / table.prescale[rows]
+    samples = {int(number): np.flatnonzero(sample == number) for number in np.unique(sample)}
     for name, column in columns.items():
         values = np.nan_to_num(column[rows].astype(np.float64), nan=-np.inf)
-        if _is_the_weight(values, weight, sample):
+        if _is_the_weight(values, weight, samples):
             yield f"The input {name} is the event weight, which data doesn't have. Drop it."
         elif any(_separates(values, label == k) for k in range(len(results.outputs.evaluated))):
             yield f"{name} alone separates the classes perfectly. Does it leak the label?"
-        elif (own := _marked_sample(values, sample, label)) is not None:
+        elif (own := _marked_sample(values, samples, label)) is not None:
             yield (
                 f"{name} is constant in each sample, and tells {names[own]} from all other "
                 "classes. Does it leak the label?"
             )
 
 
-def _is_the_weight(values: Array, weight: Array, sample: Array) -> bool:
+def _is_the_weight(values: Array, weight: Array, samples: dict[int, Array]) -> bool:
     """Up to its sign and a factor for each sample."""
     known = np.isfinite(values) & (values != 0) & (weight != 0)
     if known.mean() < 0.9:
         return False
     varies = False
-    for own in (known & (sample == number) for number in np.unique(sample[known])):
-        if np.ptp(weight[own]) > 0:
+    for own in (rows[known[rows]] for rows in samples.values()):
+        if len(own) and np.ptp(weight[own]) > 0:
             ratio = np.abs(values[own] / weight[own])
             if np.ptp(ratio) > 1e-4 * ratio.max():
                 return False
@@ -59,8 +60,10 @@ def _is_the_weight(values: Array, weight: Array, sample: Array) -> bool:
 
 def _separates(values: Array, member: Array) -> bool:
     """By a cut; or by a table, made from half of the rows and tried on the others."""
-    if abs(auc(member, values).value - 0.5) > PERFECT - 0.5:
+    if not _overlap(values, member) and abs(auc(member, values).value - 0.5) > PERFECT - 0.5:
         return True
+    if len(np.unique(values[: len(values) // 10])) > len(values) / 20:  # spares sorting them all
+        return False
     codes, cell = np.unique(values, return_inverse=True)
     if len(codes) > len(values) / 20 or len(np.unique(member[1::2])) < 2:
         return False
@@ -72,12 +75,20 @@ def _separates(values: Array, member: Array) -> bool:
     return auc(member[1::2], share[cell[1::2]]).value > PERFECT
 
 
-def _marked_sample(values: Array, sample: Array, label: Array) -> int | None:
+def _overlap(values: Array, member: Array) -> bool:
+    """Whether one cut already shows too many pairs in each order for a perfect AUC. That settles
+    most inputs without sorting them."""
+    some = np.sort(values[:: len(values) // 100 + 1])
+    above = values > some[len(some) // 2]
+    inside, outside = (np.count_nonzero(above & own) / own.sum() for own in (member, ~member))
+    return bool(min(inside * (1 - outside), outside * (1 - inside)) > 1 - PERFECT)
+
+
+def _marked_sample(values: Array, samples: dict[int, Array], label: Array) -> int | None:
     """A sample whose one value no other class has, if each sample has only one."""
-    for number in (numbers := np.unique(sample)):
-        if len(np.unique(values[sample == number])) > 1:
-            return None
-    for number in numbers:
-        if len(np.unique(label[values == values[sample == number][0]])) == 1:
-            return int(number)
+    if any((values[rows] != values[rows[0]]).any() for rows in samples.values()):
+        return None
+    for number, rows in samples.items():
+        if len(np.unique(label[values == values[rows[0]]])) == 1:
+            return number
     return None
