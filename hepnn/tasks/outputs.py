@@ -1,6 +1,6 @@
 """The names of a run's outputs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -35,3 +35,7 @@ class Outputs:
     def compute(self, score: Callable[[Inputs], Array], inputs: Inputs) -> dict[str, Array]:
         """The branches for some rows. `score` gives the ensemble's columns for inputs."""
         return dict(zip(self.columns, score(inputs).T, strict=True))
+
+    def of_own_inputs(self, outputs: Mapping[str, Array], inputs: Inputs) -> Mapping[str, Array]:
+        """From the branches, a network's outputs for the inputs as they are."""
+        return outputs

@@ -35,6 +35,15 @@ class PointOutputs(ClassOutputs):
             columns += list(score(inputs | {FEATURES: matrix}).T)
         return dict(zip(self.names, columns, strict=True))
 
+    def of_own_inputs(self, outputs: Mapping[str, Array], inputs: Inputs) -> Mapping[str, Array]:
+        """Each row's score at the point that it has among its inputs."""
+        points = np.array([list(point.values()) for point in self.points], np.float32)
+        own = np.asarray(inputs[FEATURES])[:, -points.shape[1] :]
+        at_point = [(own == point).all(axis=1) for point in points]
+        if not np.any(at_point, axis=0).all():
+            return {}
+        return {"score": np.select(at_point, [outputs[_score_name(p)] for p in self.points])}
+
 
 class Parameterised(Classify):
     @classmethod

@@ -70,14 +70,25 @@ class Results:
     def scores(self) -> Array:
         """[rows, evaluated outputs], each from the network of the row's fold."""
         names = self.outputs.evaluated
-        if set(names) <= set(self.outputs.names):
-            return np.stack([self.table_outputs()[name] for name in names], 1)
+        outputs = self.outputs.of_own_inputs(self.table_outputs(), self.table.inputs)
+        if set(names) <= set(outputs):
+            return np.stack([outputs[name] for name in names], 1)
         return self.networks.scores(self.table.inputs, self.splits.fold)[:, : len(names)]
 
     def scores_by(self, fold: int, rows: Array) -> Array:
-        """The same from one fold's network, whatever the rows' own fold is."""
-        scores = self.networks.scores_by(fold, self.table.inputs, rows)
-        return scores[:, : len(self.outputs.evaluated)]
+        """The same from one fold's network, whatever the rows' own fold is. The checks ask for
+        overlapping rows, and each is scored only once."""
+        if fold not in self._by_network:
+            own = np.maximum(self.splits.fold, 0) == fold
+            self._by_network[fold] = np.where(own[:, None], self.scores, np.nan)
+        known = self._by_network[fold]
+        new = rows[np.isnan(known[rows, 0])]
+        known[new] = self.networks.scores_by(fold, self.table.inputs, new)[:, : known.shape[1]]
+        return np.asarray(known[rows])
+
+    @cached_property
+    def _by_network(self) -> dict[int, Array]:
+        return {}
 
     @cached_property
     def curves(self) -> dict[str, OneVsRest]:
@@ -93,9 +104,9 @@ class Results:
 
     def test_metric(self, networks: FoldNetworks) -> Metrics:
         """The task's main metric of these networks, on the table's test events."""
-        outputs = self.outputs.compute(
-            partial(networks.scores, fold=self.splits.fold), self.table.inputs
-        )
+        score = partial(networks.scores, fold=self.splits.fold)
+        own = networks is self.networks
+        outputs = self.table_outputs() if own else self.outputs.compute(score, self.table.inputs)
         other = replace(self, networks=networks, table_outputs=lambda: outputs).of_table_alone(True)
         name = self.task.metric_name
         return estimate(self.task.test_metrics(other), name).named(name)
@@ -115,9 +126,11 @@ class Results:
         label, weight = self.table.label[rows], self.table.weight[rows]
         return bool((np.bincount(label, weight, max(len(self.task.labels), 1)) > 0).all())
 
-    def class_scaled(self, rows: Array) -> Array:
-        """Weights that give each class among `rows` its share of the whole test set."""
-        label, weight, test = self.table.label[rows], self.table.weight[rows], self.splits.test
+    def class_scaled(self, rows: Array, weight: Array | None = None) -> Array:
+        """Weights that give each class among `rows` its share of the whole test set. They start
+        from `weight`, or else from the rows' own."""
+        label, test = self.table.label[rows], self.splits.test
+        weight = self.table.weight[rows] if weight is None else weight
         shares = np.bincount(self.table.label[test], self.splits.test_weight[test])
         return np.asarray(weight * shares[label] / np.bincount(label, weight)[label])
 
