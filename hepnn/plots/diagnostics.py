@@ -10,6 +10,8 @@ from hepnn.core.columns import Array
 from hepnn.evaluation.estimate import Estimate
 from hepnn.plots.look import draw, edges_for, legend, panels, shape, verbatim
 
+MOST_BARS = 20
+
 
 def losses(
     folds: Sequence[tuple[Sequence[float], Sequence[float], Sequence[float], int]],
@@ -53,10 +55,12 @@ def importance(ranking: Mapping[str, Estimate], measure: str) -> Figure:
         >>> figure = importance({"mass": Estimate(0.2, 0.01)}, "Drop in AUC")
     """
     figure, (axes,) = panels(left=2.4)
-    shown = dict(list(ranking.items())[:20])
+    shown = dict(list(ranking.items())[:MOST_BARS])
     values, errors = np.array(list(shown.values())).T
     axes.barh(range(len(shown)), values, xerr=errors, error_kw={"linewidth": 1})
-    axes.set_yticks(range(len(shown)), [verbatim(name, 24) for name in shown], size=12)
+    # A long name loses its middle, since its end says which component it is.
+    names = [name if len(name) <= 24 else f"{name[:12]}…{name[-11:]}" for name in shown]
+    axes.set_yticks(range(len(shown)), list(map(verbatim, names)), size=12)
     axes.tick_params(axis="y", which="both", length=0)
     axes.xaxis.set_major_locator(MaxNLocator(4))
     axes.set(xlabel=f"{measure} when shuffled", ylim=(max(len(shown), 4) - 0.4, -0.6))

@@ -9,6 +9,7 @@ from hepnn import __version__, plots
 from hepnn.core.names import branch_name
 from hepnn.evaluation.metrics import Metrics, estimate
 from hepnn.models.scorer import tensors
+from hepnn.plots.diagnostics import MOST_BARS
 from hepnn.plots.report import Page, Section, save_picture, write_page
 from hepnn.report import tables
 from hepnn.tasks.base import Figures
@@ -69,6 +70,8 @@ def _inputs(results: Results, metrics: Metrics) -> Figures:
     ranking = {name: estimate(m, "loss") for name, m in metrics.get("importance", {}).items()}
     if ranking:
         caption = "Permutation importance on test events. Redundant inputs share it."
+        if len(ranking) > MOST_BARS:
+            caption += f" The leading {MOST_BARS} of {len(ranking):,}; metrics.json has them all."
         yield (
             "importance",
             caption,

@@ -5,13 +5,11 @@ from dataclasses import asdict
 from functools import partial
 
 from hepnn.core.checks import Check, as_metrics
-from hepnn.core.columns import Array
-from hepnn.core.inputs import Inputs
 from hepnn.datasets.ranges import InputRange
 from hepnn.datasets.summary import cutflow_metrics, sample_metrics
-from hepnn.evaluation.importance import permutation_importance
 from hepnn.evaluation.metrics import Metrics, as_json
 from hepnn.report.checks import result_checks
+from hepnn.runs.importance import importance
 from hepnn.tasks.results import Results
 from hepnn.training.extensions.base import Extension, HeldOut
 from hepnn.training.fitting import Trained
@@ -48,7 +46,7 @@ def evaluate(results: Results, record: Metrics, ranges: Mapping[str, InputRange]
     if len(splits.test):
         sets = results.first_network.items()
         metrics["overtraining"] = {name: task.metric(results, *scored) for name, scored in sets}
-        metrics["importance"] = _importance(results)
+        metrics["importance"] = importance(results, record["folds"])
         task.add_metrics(results, metrics)
     metrics["folds"] = [_fold(results, k, own) for k, own in enumerate(record["folds"])]
     metrics["event_id"] = list(dataset.identity.ids) or "the inputs' branches"
@@ -74,19 +72,3 @@ def _fold(results: Results, fold: int, record: Metrics) -> Metrics:
         "history": record["history"],
         **results.task.metric(results, rows, results.scores[rows]),
     }
-
-
-def _importance(results: Results) -> Metrics:
-    dataset, inputs = results.dataset, results.table.inputs
-    count = len(dataset.layout.numbers) + len(inputs) - 1
-    rows = dataset.balanced_sample(results.splits.test, max(1000, min(6000, 150_000 // count)))
-    if not results.measurable(rows):
-        return {}
-    weights, fold = results.class_scaled(rows), results.splits.fold[rows]
-
-    def merit(shuffled: Inputs) -> tuple[float, Array]:
-        scores = results.networks.scores(shuffled, fold)[:, : len(results.outputs.evaluated)]
-        return results.task.merit(results, rows, scores, weights)
-
-    ranking = permutation_importance(merit, inputs, dataset.layout, rows, dataset.events_of(rows))
-    return {name: each.named("loss") for name, each in ranking.items()}
