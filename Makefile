@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Wheels first: the newest Pythia has none for some Pythons, and takes 20 minutes to compile.
 PIP := $(BIN)/python -m pip install --quiet --prefer-binary --constraint constraints.txt
 
-.PHONY: demo test lint docs pictures install
+.PHONY: demo test lint docs pictures pretrained install
 
 demo: .venv/installed
 	$(BIN)/hepnn train workflows/quickstart.yaml --overwrite
@@ -23,6 +23,9 @@ docs: .venv/installed-dev
 # Trains the manual's examples again. The report's screenshot needs chromium.
 pictures: .venv/installed-dev
 	$(BIN)/python docs/make_pictures.py
+
+pretrained: .venv/installed
+	OMP_NUM_THREADS=1 $(BIN)/python pretraining/train.py
 
 install: .venv/installed-dev
 

@@ -1,9 +1,11 @@
 """What the benchmarks share: peers' environments, clocks and tables."""
 
+import io
 import json
 import os
 import subprocess
 import sys
+import tarfile
 import time
 import venv
 from pathlib import Path
@@ -12,6 +14,15 @@ from hepnn.core.publishing import cache_folder
 
 HERE = Path(__file__).parent
 HEPNN = Path(sys.executable).with_name("hepnn")
+RELEASE = "3685602"  # hepnn 0.2.1
+# What a processor without AVX-512 and bfloat16 would use. Set before a process starts.
+AVX2 = {
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+}
+PROCESSORS = {"AVX2": AVX2, "native": {}}
 PEERS = {"keras": ["keras==3.16.0", "jax==0.10.2"]}
 
 
@@ -33,12 +44,28 @@ def peer_python(name):
     return folder / "bin/python"
 
 
-def peer_modules(name, requirement):
-    """Makes a peer importable that has to share this environment's torch."""
+def peer_modules(name, *requirements):
+    """The folder of a peer that has to share this environment's torch."""
     if not (folder := cache_folder() / "peers" / name).exists():
-        command = ["-m", "pip", "install", "-q", "--no-deps", "--target", folder, requirement]
+        command = ["-m", "pip", "install", "-q", "--no-deps", "--target", folder, *requirements]
         subprocess.run([sys.executable, *command], check=True)
-    sys.path.append(str(folder))
+    return folder
+
+
+def hepnn_job(release, processor, cores=None, **job):
+    """Runs peers/hepnn_job.py with `release` "0.2.1", from the git history, or "now"."""
+    source = HERE.parent if release == "now" else cache_folder() / "peers" / RELEASE
+    if not source.exists():
+        archive = subprocess.check_output(["git", "archive", RELEASE, "hepnn"], cwd=HERE.parent)
+        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+            files.extractall(source, filter="data")
+    allowed = sorted(os.sched_getaffinity(0))[:cores]
+    environment = {"PYTHONPATH": str(source), "OMP_NUM_THREADS": str(len(allowed))}
+    return answer(
+        [sys.executable, HERE / "peers/hepnn_job.py", json.dumps(job, default=str)],
+        env=os.environ | environment | PROCESSORS[processor],
+        preexec_fn=lambda: os.sched_setaffinity(0, allowed),
+    )
 
 
 def root_program():

@@ -27,13 +27,13 @@ KEYS = {
 FEATURES = list(KEYS["define"])[:7]
 
 
-def events(count, seed):
+def events(count, seed, muons=2, jets=5):
     random = np.random.default_rng(seed)
     branches = {
         "event": np.arange(count) + seed * STEP,
         "MET_pt": random.exponential(30, count).astype("f4"),
     }
-    for name, mean in (("Muon", 2), ("Jet", 5)):
+    for name, mean in (("Muon", muons), ("Jet", jets)):
         counts = random.poisson(mean, count)
         uniform, normal = (
             random.random((2, counts.sum()), "f4"),
@@ -46,14 +46,17 @@ def events(count, seed):
             "mass": uniform[1],
         }
         branches[name] = ak.unflatten(ak.zip(fields), counts)
+    branches["MET_phi"] = random.uniform(-np.pi, np.pi, count).astype("f4")
     return branches
 
 
-def written(folder, count, kind="TTree"):
+def written(folder, count, kind="TTree", **means):
     """The path of a file with that many events, made once."""
     if (path := folder / f"{kind}{count}.root").exists():
         return path
-    blocks = (events(min(STEP, count - start), start // STEP) for start in range(0, count, STEP))
+    blocks = (
+        events(min(STEP, count - start), start // STEP, **means) for start in range(0, count, STEP)
+    )
     with uproot.recreate(path, compression=uproot.ZSTD(1)) as file:
         tree = None
         for block in blocks:

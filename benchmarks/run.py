@@ -16,8 +16,7 @@ SCRIPTS = (
     "methods",
     "errors",
     "tabular",
-    "higgs",
-    "top_tagging",
+    "particles",
 )
 
 failed = []

@@ -1,9 +1,8 @@
-"""The default dnn against XGBoost, on the same events, folds and weights.
+"""The default dnn against XGBoost and RealMLP, on the same hold-out.
 
 HEPNN_TEST_DATA=../shared/data python benchmarks/tabular.py [name ...]
 """
 
-import os
 import sys
 import tempfile
 import time
@@ -12,11 +11,18 @@ from pathlib import Path
 import numpy as np
 import uproot
 import xgboost
+from hard_tables import TOYS
+from harness import heading, peer_modules, public, row
 
 import hepnn
 from hepnn.evaluation import auc
+from hepnn.evaluation.metrics import estimate
 
-DATA = Path(os.environ["HEPNN_TEST_DATA"])
+LIGHTNING = ("pytorch-lightning==2.5.5", "torchmetrics==1.8.2", "lightning-utilities==0.15.2")
+sys.path.append(str(peer_modules("pytabkit", "pytabkit==1.8.0", *LIGHTNING, "psutil", "tqdm")))
+from pytabkit import RealMLP_TD_Classifier  # noqa: E402
+
+DATA = public("")
 NOT_INPUTS = {"Type", "run", "Weight", "EventId", "Label", "KaggleSet", "KaggleWeight", "event"}
 
 
@@ -95,49 +101,62 @@ SAMPLES = {
 }
 
 
-def boosted(x, y, fold):
-    """Out-of-fold scores, with the depth and the number of trees chosen on validation events."""
-    scores, held = np.empty(len(y)), np.random.default_rng(0).random(len(y)) < 0.1
+def boosted(x, y, train, check):
+    """The depth and the number of trees are chosen on validation events."""
     weight = np.where(y, 0.5 / y.mean(), 0.5 / (1 - y.mean()))
-    for k in np.unique(fold):
-        train, check = (fold != k) & ~held, (fold != k) & held
-        fits = [
-            xgboost.XGBClassifier(
-                n_estimators=3000,
-                max_depth=depth,
-                learning_rate=0.03,
-                subsample=0.8,
-                colsample_bytree=0.8,
-                early_stopping_rounds=50,
-            ).fit(
-                x[train],
-                y[train],
-                sample_weight=weight[train],
-                eval_set=[(x[check], y[check])],
-                sample_weight_eval_set=[weight[check]],
-                verbose=False,
-            )
-            for depth in (3, 5, 7)
-        ]
-        best = min(fits, key=lambda fit: fit.best_score)
-        scores[fold == k] = best.predict_proba(x[fold == k])[:, 1]
-    return scores
+    options = {"learning_rate": 0.03, "subsample": 0.8, "colsample_bynode": 0.8}
+    fits = [
+        xgboost.XGBClassifier(
+            n_estimators=3000, max_depth=depth, early_stopping_rounds=100, **options
+        ).fit(
+            x[train],
+            y[train],
+            sample_weight=weight[train],
+            eval_set=[(x[check], y[check])],
+            sample_weight_eval_set=[weight[check]],
+            verbose=False,
+        )
+        for depth in (3, 5, 7)
+    ]
+    return min(fits, key=lambda fit: fit.best_score)
 
 
-print("| Sample | Events | hepnn AUC | XGBoost AUC | hepnn s | XGBoost s |")
-for name in sys.argv[1:] or SAMPLES:
-    tables = SAMPLES[name]()
+def real_mlp(x, y, train, check):
+    """Its tuned defaults for 32 epochs; the width and the rate are chosen on validation events."""
+    options = {"n_epochs": 32, "val_metric_name": "1-auc_ovr", "use_ls": False, "random_state": 0}
+    fits = [
+        RealMLP_TD_Classifier(hidden_sizes=[width] * 3, lr=rate, **options).fit(
+            x[train], y[train], x[check], y[check]
+        )
+        for width, rate in ((256, 0.04), (128, 0.1), (64, 0.2))
+    ]
+    return max(fits, key=lambda fit: auc(y[check], fit.predict_proba(x[check])[:, 1]).value)
+
+
+def compare(name, tables, peers):
     inputs = sorted(tables[0])
+    samples = dict(zip(("signal", "background"), tables, strict=True))
     with tempfile.TemporaryDirectory() as folder:
-        samples = dict(zip(("signal", "background"), tables, strict=True))
-        run = hepnn.train({"samples": samples, "inputs": inputs}, Path(folder, "run"))
-    fold = np.concatenate([run.predictor.predict(t)["fold"] for t in tables])
+        workflow = {"samples": samples, "inputs": inputs, "split": {"test": 1 / 3}}
+        run = hepnn.train(workflow, Path(folder, "run"))
+        test = np.concatenate([run.predictor.predict(t)["fold"] for t in tables]) == 0
+    cells = [f"{estimate(run.metrics['test'], 'auc')} in {run.metrics['timing']['training']:.1f} s"]
     x = np.concatenate([np.stack([t[n] for n in inputs], axis=1) for t in tables])
     y = np.arange(len(x)) < len(tables[0][inputs[0]])
-    start = time.perf_counter()
-    peer = auc(y, boosted(x, y, fold))
-    print(
-        f"| {name} | {len(y):,} | {run.metrics['test']['auc']:.4f} | {peer} | "
-        f"{run.metrics['timing']['training']:.1f} | {time.perf_counter() - start:.1f} |",
-        flush=True,
-    )
+    held = np.random.default_rng(0).random(len(y)) < 0.1
+    for peer in peers:
+        if peer is real_mlp:  # it takes no missing values
+            x = np.c_[np.nan_to_num(x), np.isnan(x[:, np.isnan(x).any(0)])]
+        start = time.perf_counter()
+        scores = peer(x, y, ~test & ~held, ~test & held).predict_proba(x[test])[:, 1]
+        cells.append(f"{auc(y[test], scores).value:.4f} in {time.perf_counter() - start:.1f} s")
+    row(name, f"{len(y):,}", *cells)
+
+
+heading("Test AUC on real tables", "Sample", "Events", "hepnn", "XGBoost", "RealMLP")
+for name in (name for name in SAMPLES if name in (sys.argv[1:] or SAMPLES)):
+    compare(name, SAMPLES[name](), [boosted, real_mlp])
+heading("Test AUC on tables that favour trees", "Toy", "Events", "hepnn", "XGBoost")
+for name in (name for name in TOYS if name in (sys.argv[1:] or TOYS)):
+    x, y = TOYS[name](np.random.default_rng(100), 20_000)
+    compare(name, [{f"x{k}": c for k, c in enumerate(x[own].T)} for own in (y, ~y)], [boosted])

@@ -93,9 +93,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         model = validated(Model, keys | given(_MODEL_KEYS))
         train = validated(Train, dict(self.train or {}) | given(_TRAIN_KEYS))
         unsupported = (*EXTENSIONS.entries, "extensions", "reweight", "max_time", "seed")
-        for key in [k for k in unsupported if getattr(train, k)] + ["ensemble"] * bool(
-            model.ensemble
-        ):
+        values = dict(train) | {"start_from": train.earlier_run, "ensemble": model.ensemble}
+        for key in (key for key in (*unsupported, "ensemble") if values[key]):
             raise WorkflowError(f"an estimator takes no '{key}'; hepnn.train does")
         if not 0 <= self.validation_fraction < 1:
             raise WorkflowError("validation_fraction has to be at least 0 and below 1")
@@ -132,7 +131,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         names = tuple(f"x{k}" for k in range(x.shape[1]))
         gaps = tuple(names[k] for k in np.flatnonzero(np.isnan(x).any(0)))
         layout = Layout(names, angles=objective.angles, gaps=gaps)
-        self.config_ = resolve(objective, layout, model, train, len(rows))
+        largest = np.bincount(label[rows]).max() / len(rows)
+        self.config_ = resolve(objective, layout, model, train, len(rows), largest_class=largest)
         seed, signed = int(random.randint(2**31)), bool((weight < 0).any())
         events = TrainingSet(table, rows, np.flatnonzero(held), len(rows), seed, signed=signed)
         with own_torch_state(self.config_.settings.device):

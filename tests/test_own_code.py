@@ -73,7 +73,12 @@ def test_a_five_line_module_gets_everything_through_the_commands():
     ]
     assert subprocess.run(command, capture_output=True, text=True).stderr == ""
     run, events = hepnn.Run("run"), REPOSITORY / "data-samples/resonance.root"
-    assert run.metrics["model"] == {"type": "mine", "width": 5, "parameters": 21}
+    assert run.metrics["model"] == {
+        "type": "mine",
+        "width": 5,
+        "parameters": 21,
+        "pretrained": False,
+    }
     assert run.metrics["test"]["auc"] > 0.85
     assert "roc" in run.plots
     assert "--plugin" in cli("predict", "run", events, "-o", "scored")[2]

@@ -134,18 +134,15 @@ def test_a_test_sample_means_one_network():
 
 def test_the_score_is_the_signed_density_ratio():
     random, events = np.random.default_rng(5), 200_000
-    x, other = random.random((2, events))
-    sign = np.where(random.random(events) < 0.4 * x, -1.0, 1.0)
+    x = np.r_[random.normal(0, 1, events), random.normal(1, 0.5, 30_000)]
     samples = {
-        "signal": {"arrays": {"x": x, "w": sign}, "weight": "w"},
-        "b": {"arrays": {"x": other[::2]}, "weight": 7},
+        "signal": {"arrays": {"x": x, "w": np.repeat([1, -1], [events, 30_000])}, "weight": "w"},
+        "b": {"arrays": {"x": random.normal(0, 1, events)}, "weight": 7},
     }
-    run = hepnn.train({"samples": samples, "inputs": ["x"], "split": {"test": 1 / 3}})
-    grid = np.linspace(0.03, 0.97, 200)
-    density = (1 - 0.8 * grid) / 0.6
-    assert (
-        np.abs(run.predictor.predict({"x": grid})["score"] - density / (density + 1)).max() < 0.03
-    )
+    run = hepnn.train({"samples": samples, "inputs": ["x"], "split": {"test": 2 / 3}})
+    grid = np.linspace(-2, 2, 200)
+    ratio = (200 - 60 * np.exp(grid**2 / 2 - 2 * (grid - 1) ** 2)) / 170
+    assert np.abs(run.predictor.predict({"x": grid})["score"] - ratio / (ratio + 1)).max() < 0.03
 
 
 def test_a_lone_negative_weight_cannot_run_away():

@@ -58,7 +58,7 @@ def analysis(**more):
         "inputs": ["jets", "rho", "cells"],
         "split": {"folds": 2},
         "model": {"hidden": [8]},
-        "train": {"steps": 30, "precision": "float32"},
+        "train": {"steps": 30},
         **more,
     }
 
@@ -182,7 +182,7 @@ def test_importance_names_the_components_that_vary():
         "samples": {"signal": sample(1), "b": sample(4)},
         "particles": {"jets": {"from": "Jet", "attributes": ["btag"]}, "met": {"from": "MET"}},
         "inputs": ["jets", "met", "met.pt"],
-        "model": {"hidden": [16]},
+        "model": {"hidden": [16], "nodes": 8, "depth": 1},
         "train": {"steps": 100},
     }
     found = hepnn.train(workflow).metrics["importance"]

@@ -211,7 +211,11 @@ def _try_variations(variations: list[SamplePreflight]) -> None:
             plan = sample.plan
             try:
                 sizes[id(sample), source] = _size(plan.rows(chunk), reader.entries)
-                visible = varied(adapted(chunk, plan.rename, plan.defaults), plan.replaced)
+                visible = varied(
+                    adapted(chunk, plan.rename, plan.defaults),
+                    plan.replaced,
+                    plan.selection.missing,
+                )
                 for branch in plan.replaced:
                     visible[stored_name(visible, branch) or branch]
             except HepnnError as error:

@@ -100,8 +100,9 @@ class Batches:
     """An epoch takes each training row once, pool by pool, in a new order. Past 100,000 rows it
     takes the shuffled rows in runs of 16, because single rows would each miss the CPU's cache."""
 
-    def __init__(self, events: TrainingSet, size: int) -> None:
-        self.events, self.seed = events, events.seed
+    def __init__(self, events: TrainingSet, size: int, balanced: bool = False) -> None:
+        """With `balanced`, batches get further copies of a rare class's rows."""
+        self.events, self.seed, self.balanced = events, events.seed, balanced
         self.per_pool = math.ceil(events.count / events.pools / size)
         self.per_epoch = self.per_pool * events.pools
         self._number, self._runs, self._shift = -1, np.zeros(0, int), 0
@@ -136,6 +137,21 @@ class Batches:
             table, rows = self.events.stream(*divmod(number, self.events.pools))
         if not len(rows):
             raise TrainingError("too few events train to stream them; raise it", key=("memory",))
+        if self.balanced:
+            table, rows = _with_rare_classes_repeated(table, rows)
         order = np.resize(rows, max(len(rows), self.per_pool))  # no batch is empty
         np.random.default_rng([self.seed, number]).shuffle(order)
         return ShuffleBuffer(table, order)
+
+
+def _with_rare_classes_repeated(table: Table, rows: Array) -> tuple[Table, Array]:
+    """Otherwise most batches would lack a rare class, and the rest be swamped by one event's
+    weight. The copies share their row's weight, so the loss stays what it was."""
+    counts = np.bincount(table.label[rows])
+    copies = np.maximum(len(rows) // (2 * len(counts) * np.maximum(counts, 1)), 1)
+    if (total := counts @ copies) == len(rows):
+        return table, rows
+    factors = np.append(total / len(rows) / copies, 1).astype(np.float32)  # the last is label -1
+    weight = table.values["training_weight"] * factors[table.label.clip(max=len(counts))]
+    repeated = np.repeat(rows, copies[table.label[rows]])
+    return Table(table.inputs, table.values | {"training_weight": weight}), repeated

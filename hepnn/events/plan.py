@@ -130,7 +130,7 @@ class _Pass:
 
     def __init__(self, plan: Plan, chunk: Chunk) -> None:
         self.plan, self.config, self.nominal = plan, plan.config, chunk
-        self.chunk = chunk = varied(chunk, plan.replaced)
+        self.chunk = chunk = varied(chunk, plan.replaced, plan.selection.missing)
         self.events = EventScope(chunk, plan.selection)
         self.raw = self.events
         if plan.selection.missing:

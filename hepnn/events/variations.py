@@ -1,6 +1,6 @@
 """A chunk with some branches replaced by their systematic variations."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from hepnn.core.chunk import Chunk
 from hepnn.core.columns import Column
@@ -10,8 +10,9 @@ from hepnn.events.scopes import EventScope
 from hepnn.workflow.schema import Selection
 
 
-def varied(chunk: Chunk, replaced: Mapping[str, str]) -> Chunk:
-    """The expressions see the nominal branches, so `Jet_pt: 1.03 * Jet_pt` works."""
+def varied(chunk: Chunk, replaced: Mapping[str, str], missing: Sequence[float]) -> Chunk:
+    """The expressions see the nominal branches, so `Jet_pt: 1.03 * Jet_pt` works. What is
+    `missing` stays so, where arithmetic on its placeholder would give a number."""
     if not replaced:
         return chunk
     texts = {}
@@ -24,7 +25,7 @@ def varied(chunk: Chunk, replaced: Mapping[str, str]) -> Chunk:
     def read(name: str) -> Column:
         if name not in texts:
             return chunk[name]
-        with EventScope(chunk, Selection(), raw=True) as scope:
+        with EventScope(chunk, Selection(missing=list(missing))) as scope:
             return scope.evaluate(texts[name])
 
     return Chunk(chunk.source, chunk.start, chunk.stop, chunk.names, read)

@@ -175,7 +175,9 @@ class Filling:
     ) -> Iterator[tuple[Place, Array, Array]]:
         """For each histogram, which rows fill it and their bins."""
         plan = sample.plan
-        branches = varied(adapted(chunk, plan.rename, plan.defaults), plan.replaced)
+        branches = varied(
+            adapted(chunk, plan.rename, plan.defaults), plan.replaced, plan.selection.missing
+        )
 
         def read(name: str) -> Column:
             return Numbers(stored[name]) if name in self.predictor.names else branches[name]

@@ -71,7 +71,7 @@ def _parent_mass(
     return np.asarray(settings.mass + half * np.tan(reach * (2 * uniform - 1)))
 
 
-def _breakup(mass: Array, first: Array | float, second: Array | float) -> Array:
+def breakup(mass: Array, first: Array | float, second: Array | float) -> Array:
     """The momentum of either product of a two-body decay, in the parent's frame."""
     product = (mass**2 - (first + second) ** 2) * (mass**2 - (first - second) ** 2)
     return np.asarray(np.sqrt(np.maximum(product, 0)) / (2 * mass))
@@ -86,8 +86,8 @@ def _subsystem_masses(random: np.random.Generator, mass: Array, masses: Array) -
         spare = mass[pending, None] - floors[-1]
         shares = np.sort(random.random((len(pending), len(masses) - 2)), axis=1)
         trial = floors + spare * np.pad(shares, ((0, 0), (1, 1)), constant_values=(0, 1))
-        weight = _breakup(trial[:, 1:], trial[:, :-1], masses[1:]).prod(axis=1)
-        ceiling = _breakup(floors[1:] + spare, floors[:-1], masses[1:]).prod(axis=1)
+        weight = breakup(trial[:, 1:], trial[:, :-1], masses[1:]).prod(axis=1)
+        ceiling = breakup(floors[1:] + spare, floors[:-1], masses[1:]).prod(axis=1)
         chain[pending] = trial
         pending = pending[random.random(len(pending)) * ceiling > weight]
     return chain
@@ -98,7 +98,7 @@ def _decay(random: np.random.Generator, system: Any, mass: Array, masses: Array)
     chain, daughters = _subsystem_masses(random, mass, masses), []
     for last in range(len(masses) - 1, 0, -1):
         direction = random.normal(size=(3, len(mass)))
-        size = _breakup(chain[:, last], chain[:, last - 1], masses[last])
+        size = breakup(chain[:, last], chain[:, last - 1], masses[last])
         px, py, pz = size * direction / np.linalg.norm(direction, axis=0)
         daughter = as_vector(px=px, py=py, pz=pz, e=np.hypot(size, masses[last])).boost_p4(system)
         daughters.append(daughter)

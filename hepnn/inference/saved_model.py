@@ -11,6 +11,7 @@ from safetensors.torch import load, save
 
 from hepnn.core.errors import HepnnError, InputError
 from hepnn.events.folds import HASH_VERSION
+from hepnn.inference.migrations import migrated_description, migrated_state
 from hepnn.models.catalogue import build_network
 from hepnn.models.scorer import Ensemble, FoldNetworks, Scorer
 from hepnn.models.torch_state import own_torch_state
@@ -83,11 +84,7 @@ def _description(data: Any) -> Description:
             f"it has format {data['format']} and fold hash {data['fold_hash']}, and this "
             f"version reads up to {FORMAT} and {HASH_VERSION}. Upgrade hepnn"
         )
-    if "task" not in data:  # before format 3 there were four, and the other keys tell which
-        unlabelled = "reconstruct" if data["model"]["type"] == "autoencoder" else "regress"
-        labelled = "parameterised" if data.get("points") else "classify"
-        data["task"] = labelled if data["labels"] else unlabelled
-    description = validated(Description, data)
+    description = validated(Description, migrated_description(data))
     if description.format == 1:
         description.selection = description.selection.in_format1()
     validated(Model, description.model)
@@ -100,5 +97,6 @@ def _load_fold(described: Description, weights: bytes) -> Ensemble:
     with own_torch_state():
         networks = [build_network(described.model, described.layout, width) for _ in range(members)]
         ensemble = Ensemble([Scorer(network, outputs.regression) for network in networks])
-        ensemble.stored.load_state_dict(load(weights))
+        untrained = ensemble.stored.state_dict()
+        ensemble.stored.load_state_dict(migrated_state(load(weights), untrained, described.format))
     return ensemble

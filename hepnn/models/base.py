@@ -39,10 +39,12 @@ class Recipe:
     """Whether revival also moves nodes that are alive, but of little use."""
 
 
-def deep_recipe(rows: int, regression: bool, length: float, learning_rate: float) -> Recipe:
+def deep_recipe(
+    rows: int, regression: bool, length: float, learning_rate: float, decay: float = 0.6
+) -> Recipe:
     """For the networks that could learn their events by heart: the fewer there are, the stronger
-    the weight decay. There are `length` · √rows steps."""
-    decay = 0.02 if regression else min(1.0, 0.6 * (30_000 / rows) ** 0.85)
+    the weight decay, which is `decay` for 30,000. There are `length` · √rows steps."""
+    decay = 0.02 if regression else min(1.0, decay * (30_000 / rows) ** 0.85)
     batch_size = min(256, max(rows // 12, 8))
     return Recipe(int(length * rows**0.5), batch_size, learning_rate, decay, averaging=0.99)
 
@@ -114,6 +116,17 @@ class Network(nn.Module):
         for module in self.modules():
             if isinstance(module, Calibrated):
                 module.calibrate(batch)
+
+    def pretrained_recipe(self, rows: int, regression: bool) -> Recipe | None:
+        """For a training that follows `load_pretrained`. None if no such weights suit it."""
+        return None
+
+    def load_pretrained(self) -> None:
+        """After `calibrate`, replace the random weights."""
+        raise NotImplementedError
+
+    def study(self, batch: Batch, labels: Tensor) -> None:
+        """After `calibrate`, a classifier may start from what these events' classes show."""
 
     def scoring_rows(self, particles: int) -> int:
         """How many rows of up to that many particles to score at once. Fewer cost more calls;

@@ -129,8 +129,11 @@ class _Tower(nn.Module):
         self.register_buffer("typical", torch.ones(channels, 1, 1))
         layers: list[nn.Module] = []
         for stage, count in enumerate(filters):
+            # Across a single pixel any stride is the same, but for 2 oneDNN's gradient in
+            # bfloat16 is wrong.
+            stride = min(height, 2), min(width, 2)
             layers += [
-                convolution(channels, count, 3 if stage else 5, activation, 2),
+                convolution(channels, count, 3 if stage else 5, activation, stride),
                 BLOCKS[block](count, activation),
             ]
             channels, height, width = count, math.ceil(height / 2), math.ceil(width / 2)

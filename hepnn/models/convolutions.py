@@ -8,7 +8,9 @@ from torch import Tensor, nn
 from hepnn.models.base import ACTIVATIONS
 
 
-def convolution(before: int, after: int, size: int, activation: str, stride: int = 1) -> nn.Module:
+def convolution(
+    before: int, after: int, size: int, activation: str, stride: tuple[int, int] = (1, 1)
+) -> nn.Module:
     return nn.Sequential(
         nn.Conv2d(before, after, size, stride, size // 2), ACTIVATIONS[activation]()
     )

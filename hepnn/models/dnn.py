@@ -11,12 +11,12 @@ from hepnn.core.errors import WorkflowError
 from hepnn.core.layout import Layout
 from hepnn.models.base import ACTIVATIONS, Batch, Calibrated, Network, Recipe, rows_holding
 from hepnn.models.context import Context
+from hepnn.models.embedding import ALL, QuantileEmbedding
 from hepnn.models.flattening import Flatten
 from hepnn.models.layers import Head, MemberLinear, full_precision
-from hepnn.models.scaling import QuantileEmbedding
-from hepnn.models.shortcuts import linear, scoring_fast
+from hepnn.models.shortcuts import is_scoring, linear, scoring_fast
 
-MOST_EMBEDDED = 400
+FEW_ROWS = 1000
 
 
 class DNN(Network):
@@ -31,6 +31,8 @@ class DNN(Network):
         nodes: int | None = None,
         depth: int | None = None,
         members: int | None = None,
+        bins: int | None = None,
+        curves: int | None = None,
         activation: str = "relu",
         dropout: float = 0,
         features: str = "auto",
@@ -40,12 +42,15 @@ class DNN(Network):
         self.activation, self.dropout = activation, dropout
         if hidden is None:
             widths = [nodes or 64] * (depth or 2)
+            flatten = Flatten(layout, features)
+            embedding = QuantileEmbedding(flatten.width, bins or 24, curves or 3)
             self.body = _GatedNetworks(
-                Flatten(layout, features), widths, outputs, members or 8, activation, dropout
+                flatten, embedding, widths, outputs, members or 8, activation, dropout
             )
-        elif nodes or depth or members:
+        elif nodes or depth or members or bins or curves:
             raise WorkflowError(
-                "'hidden' gives all the layers; drop 'nodes', 'depth' and 'members'"
+                "'hidden' gives all the layers; drop 'nodes', 'depth', 'members', 'bins' and "
+                "'curves'"
             )
         else:
             inputs = Context(layout, features=features, robust=False)
@@ -61,15 +66,23 @@ class DNN(Network):
         if "hidden" in given:
             return start
         columns = Flatten(layout, given.get("features", "auto")).width
-        # Precision needs smooth functions, and thousands of columns are too many to embed.
-        if (regression or columns > MOST_EMBEDDED) and "members" not in given:
+        # Precision needs smooth functions.
+        if regression and not given.keys() & {"members", "bins", "curves"}:
             hidden = [given.get("nodes", 128)] * given.get("depth", 3)
             return {"hidden": hidden, "nodes": None, "depth": None, "activation": "silu"} | start
+        # The more columns there are, the less each may cost.
+        bins = 64 if columns <= 16 else 32 if columns <= 128 else 16
+        embedding = {"bins": bins, "curves": 3 if columns <= 128 else 1}
         if rows < 10_000:
-            return {"nodes": 64, "depth": 2, "members": 8}
+            return {"nodes": 64, "depth": 2, "members": 8} | embedding
         nodes = 64 if rows < 150_000 else 128 if rows < 1_000_000 else 256
         # With enough events, a smooth activation follows the density ratio more closely.
-        return {"nodes": nodes, "depth": 3, "members": 512 // nodes, "activation": "silu"}
+        return {
+            "nodes": nodes,
+            "depth": 3,
+            "members": 512 // nodes,
+            "activation": "silu",
+        } | embedding
 
     def recipe(self, rows: int, regression: bool) -> Recipe:
         recipe = super().recipe(rows, regression)
@@ -88,11 +101,16 @@ class DNN(Network):
         if regression or not isinstance(self.body, _GatedNetworks):
             return recipe
         steps = max(int(3.3 * rows**0.5), 6 * rows // recipe.batch_size)
-        return replace(recipe, steps=steps, learning_rate=2e-2 * min(1, (50_000 / rows) ** 0.3))
+        rate = 2e-2 * min((rows / (3 * FEW_ROWS)) ** 0.5, 1, (50_000 / rows) ** 0.3)
+        return replace(recipe, steps=steps, learning_rate=rate)
+
+    def study(self, batch: Batch, labels: Tensor) -> None:
+        if isinstance(self.body, _GatedNetworks):
+            self.body.scaling.study(self.body.flatten(batch), labels)
 
     def scoring_rows(self, particles: int) -> int:
         if isinstance(self.body, _GatedNetworks):
-            return rows_holding(120_000, self.body.flatten.width)
+            return rows_holding(120_000 * (1 + bool(self.layout.groups)), self.body.flatten.width)
         return min(super().scoring_rows(particles), 2048)
 
     def member_outputs(self, batch: Batch) -> Tensor:
@@ -106,10 +124,18 @@ class DNN(Network):
         if not isinstance(self.body, _GatedNetworks):
             return 0.0
         # A lasso on the gates switches off the inputs that only carry noise.
-        return torch.mul(self.body.gates.abs().sum(1).mean(), 0.08 / rows**0.5)
+        lasso = torch.mul(self.body.gates.abs().sum(1).mean(), 0.08 / rows**0.5)
+        if rows >= FEW_ROWS:
+            return lasso
+        # With so few events, the curves would bend around single ones.
+        curves = self.body.scaling.curves
+        ridge = curves.square().sum() * (0.2 * curves.shape[1] * (1 / rows - 1 / FEW_ROWS))
+        return torch.add(lasso, ridge)
 
     def tuning(self, name: str) -> tuple[float, float]:
-        return {"body.gates": (3.0, 0.0), "body.scaling.curves": (2.0, 5.0)}.get(name, (1.0, 1.0))
+        if name in ("body.scaling.curves", "body.scaling.codes.vectors"):
+            return 2.0, 5.0
+        return (3.0, 0.0) if name == "body.gates" else (1.0, 1.0)
 
 
 @dataclass(frozen=True)
@@ -136,6 +162,7 @@ class _GatedNetworks(Calibrated):
     def __init__(
         self,
         flatten: Flatten,
+        embedding: QuantileEmbedding,
         widths: Sequence[int],
         outputs: int,
         members: int,
@@ -144,7 +171,7 @@ class _GatedNetworks(Calibrated):
     ) -> None:
         super().__init__()
         self.flatten, features = flatten, flatten.width
-        self.scaling = QuantileEmbedding(features)
+        self.scaling = embedding
         self.gates = nn.Parameter(torch.ones(members, features, 1))
         self.first = MemberLinear(members, features * self.scaling.channels, widths[0])
         self.hidden = nn.ModuleList(MemberLinear(members, w, w) for w in widths[1:])
@@ -154,12 +181,23 @@ class _GatedNetworks(Calibrated):
     def calibrate(self, batch: Batch) -> None:
         self.scaling.calibrate(self.flatten(batch), self.flatten.derived)
 
+    def _occupied(self, x: Tensor) -> Tensor | slice:
+        """The columns to work on. In scoring, a batch leaves most of a list's places empty."""
+        if self.flatten.layout.groups and is_scoring(x):
+            return x.isnan().all(0).logical_not().nonzero()[:, 0]
+        return ALL
+
     def forward(self, batch: Batch) -> Tensor:
         x = self.flatten(batch)
+        gated = torch.unflatten(self.first.weight, 1, (x.shape[1], -1)) * self.gates[..., None]
+        first_bias, columns = self.first.bias, self._occupied(x)
         with full_precision(x):
-            embedded = self.scaling(x).flatten(1)
-        gated = self.first.weight * self.gates.repeat_interleave(self.scaling.channels, 1)
-        layers = [(gated, self.first.bias), *((layer.weight, layer.bias) for layer in self.layers)]
+            embedded = self.scaling(x, columns).flatten(0, 1).T
+        if not isinstance(columns, slice):  # the empty ones add the same to every row
+            empty = self.scaling.when_missing.index_fill(0, columns, 0)
+            first_bias = first_bias + empty.view(1, -1) @ gated.flatten(1, 2)
+        gated = gated[:, columns].flatten(1, 2)
+        layers = [(gated, first_bias), *((layer.weight, layer.bias) for layer in self.layers)]
         if scoring_fast(embedded, gated[0]):  # one member at a time also stays in the CPU's cache
             states = []
             for member in range(len(gated)):
@@ -168,8 +206,9 @@ class _GatedNetworks(Calibrated):
                     h = self.activation(linear(h, weight[member], bias[member, 0]))
                 states.append(torch.addmm(self.output.bias[member], h, self.output.weight[member]))
             return torch.stack(states)
-        h = embedded.expand(len(gated), -1, -1)
-        for weight, bias in layers:
+        h = (embedded @ gated.transpose(0, 1).flatten(1)).unflatten(1, (len(gated), -1))
+        h = self.activation(h.transpose(0, 1) + first_bias.to(h.dtype))
+        for weight, bias in layers[1:]:
             h = self.activation(torch.baddbmm(bias, h, weight))
         with full_precision(x):
             result: Tensor = self.output(h.float())

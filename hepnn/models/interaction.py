@@ -1,6 +1,7 @@
 """A network over the invariants of particle pairs and triplets."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -8,10 +9,20 @@ from torch import Tensor, nn
 
 from hepnn.core.errors import WorkflowError
 from hepnn.core.layout import Group, Layout
+from hepnn.models import pretrained
 from hepnn.models.base import Batch, Network, Recipe, deep_recipe
 from hepnn.models.context import Context
-from hepnn.models.invariants import Cloud, Polar, around_axis, picked, rapidity, resized
+from hepnn.models.invariants import (
+    Cloud,
+    Polar,
+    around_axis,
+    as_channels,
+    picked,
+    rapidity,
+    resized,
+)
 from hepnn.models.layers import Head, full_precision
+from hepnn.models.multiplicity import by_multiplicity
 from hepnn.models.neighbourhoods import Neighbourhoods
 from hepnn.models.scaling import Standardise, floor_log
 from hepnn.models.shortcuts import Linear
@@ -33,7 +44,10 @@ class Interaction(Network):
         outputs: int,
         *,
         nodes: int = 64,
+        message: int | None = None,
         depth: int = 3,
+        packed: bool = True,
+        anchors: int = 16,
         hidden: Sequence[int] = (128, 64),
         activation: str = "silu",
         dropout: float = 0,
@@ -43,8 +57,9 @@ class Interaction(Network):
         if not self.groups:
             raise WorkflowError("'interaction' needs particles among the inputs")
         self.few = layout.particles <= FEW
-        ranks = [rank for group in self.groups for rank in range(group.size)]
-        self.leading_first = sorted(range(len(ranks)), key=ranks.__getitem__)
+        sizes = {"nodes": nodes, "message": message, "depth": depth, "hidden": tuple(hidden)}
+        self.wide = nodes >= 48 and (message or nodes) >= 32
+        self.like_pretrained = sizes == pretrained.SIZES and packed and activation == "silu"
         self.scalings = nn.ModuleList(
             Standardise(OWN_FEATURES + len(g.attributes), True) for g in self.groups
         )
@@ -54,8 +69,11 @@ class Interaction(Network):
         self.context = Context(layout, [group.name for group in self.groups])
         self.event_scaling = Standardise(EVENT_FEATURES, robust=True, least=0.02)
         self.event = Linear(EVENT_FEATURES + self.context.width, nodes)
-        self.body = (Subsets if self.few else Neighbourhoods)(
-            layout.particles, nodes, depth, activation
+        self.packed, message = packed, min(message or nodes, nodes)
+        self.body = (
+            Subsets(layout.particles, packed, nodes, message, depth, activation)
+            if self.few
+            else Neighbourhoods(layout.particles, anchors, nodes, depth, activation)
         )
         self.head = Head([self.body.summary + nodes, *hidden], outputs, activation, dropout)
         if layout.vectors:
@@ -67,36 +85,61 @@ class Interaction(Network):
     def default_options(
         cls, layout: Layout, rows: int, regression: bool, given: Any
     ) -> dict[str, Any]:
-        return {"nodes": 64 if layout.particles <= FEW else 48}
+        few = layout.particles <= FEW
+        if regression or "nodes" in given:  # a regression's precision needs wide states
+            return {"nodes": 64 if few else 48, "anchors": 32}
+        return dict(pretrained.SIZES) if few else {"nodes": 32}
 
     def recipe(self, rows: int, regression: bool) -> Recipe:
-        return deep_recipe(rows, regression, 12, 1.2e-2 if self.few else 8e-3)
+        if self.wide:
+            return deep_recipe(rows, regression, 12, 1.2e-2 if self.few else 8e-3)
+        # A narrow network learns less by heart.
+        length, rate = (12, 1.6e-2) if self.few else (16, 1e-2)
+        return deep_recipe(rows, regression, length, rate, decay=0.3)
 
-    def _lists(self, batch: Batch) -> list[Tensor]:
+    def pretrained_recipe(self, rows: int, regression: bool) -> Recipe | None:
+        if regression or not self.like_pretrained or not 3 <= self.layout.particles <= FEW:
+            return None
+        recipe = deep_recipe(rows, regression, 6, 1.2e-2 * min(1, (6000 / rows) ** 0.25))
+        # A strong decay would erase what it knows.
+        return replace(recipe, weight_decay=min(0.5, 0.2 * (30_000 / rows) ** 0.5))
+
+    def load_pretrained(self) -> None:
+        pretrained.load_pretrained(self, self.groups, OWN_FEATURES)
+
+    def lists(self, batch: Batch) -> list[Tensor]:
         """Hardest first, so that the order they came in can't matter."""
         lists = []
         for group in self.groups:
             particles = batch[group.name]
             if group.is_list:
                 particles = _hardest_first(particles, particles[..., 0].nan_to_num(-1))
-            lists.append(resized(particles, group.size) if self.few else particles)
+            # An exported graph has one shape for all events.
+            full = self.few and (not self.packed or torch.compiler.is_exporting())
+            if self.few:
+                needed = max(particles.shape[1], self.body.fewest)
+                particles = resized(particles, group.size if full else min(needed, group.size))
+            lists.append(particles)
         return lists
 
-    def _arranged(self, lists: list[Tensor], parts: list[Tensor]) -> Tensor:
-        """A tensor for each group, joined into one with the leading particles first."""
+    def order(self, lists: list[Tensor]) -> Tensor | None:
+        """[rows, places]: where in the joined lists each of an event's places is filled from."""
         if len(lists) == 1:
-            return parts[0]
-        if self.few:
-            return torch.cat(parts, 1)[:, self.leading_first]
-        pt = torch.cat([particles[..., 0] for particles in lists], 1).nan_to_num(-1)
-        return _hardest_first(torch.cat(parts, 1), pt)
+            return None
+        pt = torch.cat([particles[..., 0] for particles in lists], 1)
+        if not self.few:
+            return pt.nan_to_num(-1).argsort(dim=1, descending=True, stable=True)
+        # Each list's hardest particle, then each one's second, and so on.
+        ranks = [k * len(lists) + n for n, x in enumerate(lists) for k in range(x.shape[1])]
+        last = pt.isnan() * (FEW**2 * self.packed)
+        return (torch.tensor(ranks, device=pt.device) + last).float().argsort(dim=1)
 
-    def _cloud(self, lists: list[Tensor]) -> Cloud:
+    def _cloud(self, lists: list[Tensor], order: Tensor | None) -> Cloud:
         flagged = [
             nn.functional.pad(particles[..., :4], (0, 1), value=float(group.momentum == "full"))
             for particles, group in zip(lists, self.groups, strict=True)
         ]
-        joined = self._arranged(lists, flagged)
+        joined = _arranged(flagged, order)
         mask = ~joined[..., 0].isnan()
         polar, visible = Polar.of(joined.nan_to_num()), mask & (joined[..., 4] > 0)
         pz, energy = ((c * visible).sum(1, keepdim=True) for c in polar.cartesian()[2:])
@@ -114,7 +157,7 @@ class Interaction(Network):
             # The distance from the axis, for a list that may be a jet's constituents.
             torch.hypot(eta, phi) if group.size > FEW else torch.zeros_like(eta),
         ]
-        return torch.cat([torch.stack(columns, -1), particles[..., 4:]], -1)
+        return as_channels([*columns, *particles[..., 4:].unbind(-1)])
 
     def _event(self, cloud: Cloud) -> Tensor:
         p = cloud.polar
@@ -133,8 +176,8 @@ class Interaction(Network):
 
     def calibrate(self, batch: Batch) -> None:
         super().calibrate(batch)
-        lists = self._lists({name: values[:4096] for name, values in batch.items()})
-        cloud = self._cloud(lists)
+        lists = self.lists({name: values[:4096] for name, values in batch.items()})
+        cloud = self._cloud(lists, self.order(lists))
         for scaling, particles, group in zip(self.scalings, lists, self.groups, strict=True):
             assert isinstance(scaling, Standardise)
             scaling.calibrate(self._own(particles, group, cloud)[~particles[..., 0].isnan()])
@@ -143,10 +186,11 @@ class Interaction(Network):
         self.typical_pt.copy_(cloud.polar.pt.sum(1).mean().clamp(min=1e-9))
         self.body.fit(cloud)
 
-    def forward(self, batch: Batch) -> Tensor:
+    def embedded(self, batch: Batch) -> tuple[Cloud, Tensor, Tensor]:
+        """The four-vectors in their places, each one's first state, and the event's."""
         with full_precision(self.typical_pt):
-            lists = self._lists(batch)
-            cloud = self._cloud(lists)
+            lists = self.lists(batch)
+            cloud = self._cloud(lists, order := self.order(lists))
             own = [
                 torch.cat(
                     [
@@ -159,10 +203,24 @@ class Interaction(Network):
             ]
             event = torch.cat([self.event_scaling(self._event(cloud)), self.context(batch)], 1)
         event = self.event(event)
-        states = self._arranged(
-            lists, [embed(x) for embed, x in zip(self.embeddings, own, strict=True)]
-        )
-        summary, states = self.body(cloud, states + event[:, None])
+        states = [embed(x) for embed, x in zip(self.embeddings, own, strict=True)]
+        return cloud, _arranged(states, order).add_(event[:, None]), event
+
+    def forward(self, batch: Batch) -> Tensor:
+        cloud, states, event = self.embedded(batch)
+        parts = by_multiplicity(cloud.mask, self.body.states, self.body.fewest)
+        if parts is None:
+            return self._outputs(cloud, states, event)
+        outputs = [
+            self._outputs(cloud.part(rows, width), states[rows, :width], event[rows])
+            for rows, width in parts
+        ]
+        if len(parts) == 1:
+            return outputs[0]
+        return torch.cat(outputs)[torch.cat([torch.as_tensor(rows) for rows, _ in parts]).argsort()]
+
+    def _outputs(self, cloud: Cloud, states: Tensor, event: Tensor) -> Tensor:
+        summary, states = self.body(cloud, states)
         result: Tensor = self.head(torch.cat([summary, event], 1))
         return self._with_vectors(result, states, cloud) if self.layout.vectors else result
 
@@ -174,6 +232,11 @@ class Interaction(Network):
         result[:, places] = (along * px - across * py).sum(1)
         result[:, places + 1] = (along * py + across * px).sum(1)
         return result
+
+
+def _arranged(parts: list[Tensor], order: Tensor | None) -> Tensor:
+    """A tensor for each group, joined in that order."""
+    return parts[0] if order is None else picked(torch.cat(parts, 1), order)
 
 
 def _hardest_first(values: Tensor, pt: Tensor) -> Tensor:

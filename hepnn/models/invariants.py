@@ -16,16 +16,23 @@ class Polar(NamedTuple):
 
     @classmethod
     def of(cls, particles: Tensor) -> "Polar":
-        pt, eta, phi, mass = particles[..., :4].unbind(-1)
+        # torch's functions are vectorised only where the numbers lie side by side.
+        pt, eta, phi, mass = particles[..., :4].movedim(-1, 0).contiguous()
         return cls(pt, eta, phi, mass.clamp(min=0))
 
     def cartesian(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        energy = torch.sqrt((self.pt * self.eta.cosh()) ** 2 + self.mass**2)
-        return self.pt * self.phi.cos(), self.pt * self.phi.sin(), self.pt * self.eta.sinh(), energy
+        pz = self.pt * self.eta.sinh()
+        energy = torch.sqrt(self.pt**2 + pz**2 + self.mass**2)
+        return self.pt * self.phi.cos(), self.pt * self.phi.sin(), pz, energy
 
 
 def wrapped(angle: Tensor) -> Tensor:
-    return angle - 2 * math.pi * torch.round(angle / (2 * math.pi))
+    return angle.sub((angle / (2 * math.pi)).round_(), alpha=2 * math.pi)
+
+
+def as_channels(columns: list[Tensor]) -> Tensor:
+    """Stacked along a last axis, while each stays in one piece in memory."""
+    return torch.stack(columns).movedim(0, -1)
 
 
 def rapidity(pz: Tensor, energy: Tensor) -> Tensor:
@@ -76,3 +83,8 @@ class Cloud(NamedTuple):
     """Where η is known."""
     rapidity: Tensor
     """Of the sum of the visible ones, as [rows, 1]."""
+
+    def part(self, rows: Tensor | slice, width: int) -> "Cloud":
+        """The first places of some rows."""
+        *polar, mask, visible = (x[rows, :width] for x in (*self.polar, self.mask, self.visible))
+        return Cloud(Polar(*polar), mask, visible, self.rapidity[rows])

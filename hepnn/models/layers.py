@@ -1,6 +1,7 @@
 """Building blocks that several networks share."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
 
 import torch
@@ -54,3 +55,17 @@ class MemberLinear(nn.Module):
         if self.training and self.weight.shape[-1] == 1:  # as a product, its gradient is slow
             return (x * self.weight.mT).sum(-1, keepdim=True) + self.bias
         return torch.baddbmm(self.bias, x, self.weight)
+
+
+def take_stored_shapes(module: nn.Module, *names: str) -> None:
+    """These tensors get their sizes from the training events, so loading has to resize them."""
+    module.register_load_state_dict_pre_hook(partial(_resize, names))  # type: ignore[no-untyped-call]
+
+
+def _resize(
+    names: Sequence[str], module: nn.Module, state: dict[str, Tensor], prefix: str, *_: object
+) -> None:
+    for name in names:
+        if prefix + name in state:
+            tensor = getattr(module, name)
+            tensor.data = tensor.new_zeros(state[prefix + name].shape)

@@ -7,7 +7,7 @@ from hepnn.core.columns import Array
 from hepnn.core.layout import FEATURES, Group, Layout
 from hepnn.models.bdt import BDT
 from hepnn.models.context import Context
-from hepnn.models.scaling import QuantileEmbedding
+from hepnn.models.embedding import QuantileEmbedding
 
 
 def probes(

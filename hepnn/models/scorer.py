@@ -100,9 +100,9 @@ def apply(module: Network | Ensemble, inputs: Inputs, rows: Array) -> Array:
     device = next(network.parameters()).device
     order, lengths = np.arange(len(rows)), np.zeros(len(rows), int)
     if lists := [values for values in inputs.values() if isinstance(values, Lists)]:
-        for each in lists:
-            lengths += each.offsets[rows + 1] - each.offsets[rows]
-        order = np.argsort(lengths, kind="stable")  # similar lengths need little padding
+        counts = [each.offsets[rows + 1] - each.offsets[rows] for each in lists]
+        lengths = np.sum(counts, axis=0)
+        order = np.lexsort([*counts[1:], lengths])  # similar lengths need little padding
     size = network.scoring_rows(int(lengths.max(initial=1)))
     result = np.empty((len(rows), _columns(module)), np.float32)
     with torch.inference_mode():

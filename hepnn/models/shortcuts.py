@@ -42,11 +42,14 @@ def rectified_product(a: Tensor, b: Tensor, space: Tensor) -> Tensor:
     return torch.mm(a, b, out=space).relu_()
 
 
+def is_scoring(x: Tensor) -> bool:
+    """On the CPU, and neither in training nor in an export."""
+    return torch.is_inference_mode_enabled() and not torch.compiler.is_compiling() and x.is_cpu
+
+
 def scoring_fast(x: Tensor, weight: Tensor) -> bool:
-    """Whether `linear` may take x @ weight: only in scoring, and never in an export."""
-    if not torch.is_inference_mode_enabled() or torch.compiler.is_compiling():
-        return False
-    return x.dtype == torch.float32 and _by_onednn(x.flatten(0, -2), weight)
+    """Whether `linear` may take x @ weight."""
+    return is_scoring(x) and x.dtype == torch.float32 and _by_onednn(x.flatten(0, -2), weight)
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:

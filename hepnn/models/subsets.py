@@ -1,60 +1,90 @@
 """The interaction network's body for a few particles, with states for pairs and triplets."""
 
+from functools import cache
 from itertools import combinations
+from math import comb
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from hepnn.core.columns import Array
 from hepnn.models.base import ACTIVATIONS
 from hepnn.models.invariants import Cloud, Polar, dot, rapidity
 from hepnn.models.layers import full_precision
 from hepnn.models.scaling import Standardise, floor_log
-from hepnn.models.shortcuts import Linear, scoring_fast
+from hepnn.models.shortcuts import Linear
 
 PAIRED, TRIPLED = 10, 7  # among this many leading particles
 HARMONICS = (2.0, 4.0, 8.0)  # of log mass, so that a narrow peak is easy to learn
 INVARIANTS = 9
 
 
+def subset_counts(particles: int) -> list[int]:
+    """How many single particles, pairs and triplets have a state, as far as there are any."""
+    counts = particles, comb(min(particles, PAIRED), 2), comb(min(particles, TRIPLED), 3)
+    return [count for count in counts if count]
+
+
+@cache
+def members_of(particles: int) -> Array:
+    """[subsets, particles]: 1 where the particle belongs to the subset."""
+    reach = {1: particles, 2: min(particles, PAIRED), 3: min(particles, TRIPLED)}
+    subsets = [s for order, n in reach.items() for s in combinations(range(n), order)]
+    return np.array([[i in subset for i in range(particles)] for subset in subsets], np.float32)
+
+
+def _related(particles: int) -> Array:
+    """[3, subsets, subsets]: a subset's parts, those that contain it, and those apart from it."""
+    members = members_of(particles)
+    common, own, other = members @ members.T, members.sum(1)[:, None], members.sum(1)[None]
+    return np.stack(
+        [
+            (common == other) & (other == own - 1),
+            (common == own) & (other == own + 1),
+            (common == 0) & (other == own),
+        ]
+    )
+
+
+@cache
+def _relations(particles: int, typical: int) -> Array:
+    """Weights that give each relation's mean in an event of `typical` particles."""
+    firsts = np.cumsum([0, *subset_counts(typical)[:-1]])
+    partners = _related(typical)[:, firsts].sum(-1).clip(min=1)
+    orders = members_of(particles).sum(1).astype(int) - 1
+    return np.asarray(_related(particles) / partners[:, orders, None], np.float32)
+
+
 class Subsets(nn.Module):
     """Each subset starts from its invariants and its members, then hears from its parts, from the
     subsets that contain it and from those that it has nothing in common with."""
 
-    members: Tensor
-    relations: Tensor
-
-    def __init__(self, slots: int, nodes: int, depth: int, activation: str) -> None:
+    def __init__(
+        self, slots: int, packed: bool, nodes: int, message: int, depth: int, activation: str
+    ) -> None:
         super().__init__()
-        reach = {1: slots, 2: min(slots, PAIRED), 3: min(slots, TRIPLED)}
-        subsets = [s for order, n in reach.items() for s in combinations(range(n), order)]
-        members = torch.tensor([[float(i in subset) for i in range(slots)] for subset in subsets])
-        order, common = members.sum(1), members @ members.T
-        own, other = order[:, None], order[None]
-        relations = torch.stack(
-            [
-                (common == other) & (other == own - 1),
-                (common == own) & (other == own + 1),
-                (common == 0) & (other == own),
-            ]
-        ).float()
-        self.register_buffer("members", members, persistent=False)
-        self.register_buffer(
-            "relations", relations / relations.sum(-1, keepdim=True).clamp(min=1), persistent=False
-        )
-        self.counts = [count for k in reach if (count := int((order == k).sum()))]
+        self.packed, orders = packed, len(subset_counts(slots))
+        self.fewest = orders
+        """The places that a batch needs, for every order to have a subset."""
+        self.typical = TRIPLED if packed else slots
         self.scalings = nn.ModuleList(
-            Standardise(INVARIANTS, robust=True, least=0.02) for _ in self.counts
+            Standardise(INVARIANTS, robust=True, least=0.02) for _ in range(orders)
         )
         self.starts = nn.ModuleList(
-            Linear(INVARIANTS + 4 * len(HARMONICS), nodes) for _ in self.counts
+            Linear(INVARIANTS + 4 * len(HARMONICS), nodes) for _ in range(orders)
         )
-        self.blocks = nn.ModuleList(_Block(nodes, activation) for _ in range(depth))
-        self.summary = 2 * nodes * len(self.counts)
+        self.blocks = nn.ModuleList(_Block(nodes, message, activation) for _ in range(depth))
+        self.summary = 2 * nodes * orders
 
-    def _invariants(self, cloud: Cloud) -> tuple[Tensor, Tensor]:
-        """[subsets, rows, invariants], and which subsets exist."""
-        p, members = Polar(*(x.T for x in cloud.polar)), self.members
-        real, seen = cloud.mask.T.to(p.pt.dtype), cloud.visible.T.to(p.pt.dtype)
+    @staticmethod
+    def states(particles: int) -> int:
+        return sum(subset_counts(particles))
+
+    def _invariants(self, cloud: Cloud, members: Tensor) -> tuple[Tensor, Tensor]:
+        """[invariants, subsets, rows], and which subsets exist."""
+        p = Polar(*(x.T.contiguous() for x in cloud.polar))
+        real, seen = (x.T.contiguous().to(p.pt.dtype) for x in (cloud.mask, cloud.visible))
         a, b = Polar(*(x[:, None] for x in p)), Polar(*(x[None] for x in p))
         both = seen[:, None] * seen[None]
         px, py, pz, energy = p.cartesian()
@@ -89,54 +119,77 @@ class Subsets(nn.Module):
             over_pairs(members, turn.sin() * gap.tanh())
             / pairs,  # the only one that is odd under parity
         ]
-        return torch.stack(columns, -1), members @ (1 - real) == 0
+        return torch.stack(columns), members @ (1 - real) == 0
 
     def fit(self, cloud: Cloud) -> None:
-        invariants, exists = self._invariants(cloud)
-        known = torch.where(exists[..., None], invariants, torch.nan)
-        for scaling, part in zip(self.scalings, known.split_with_sizes(self.counts), strict=True):
+        width = cloud.mask.shape[1]
+        invariants, exists = self._invariants(cloud, torch.tensor(members_of(width)))
+        known = torch.where(exists, invariants, torch.nan).permute(1, 2, 0)
+        parts = known.split_with_sizes(subset_counts(width))
+        for scaling, part in zip(self.scalings, parts, strict=True):
             assert isinstance(scaling, Standardise)
             scaling.calibrate(part)
             scaling.gain[-1] *= 0.25  # parity rarely matters, so it starts quietly
 
+    def subset_states(self, cloud: Cloud, particles: Tensor) -> Tensor:
+        """[subsets, rows, nodes], with zeros for those that don't exist."""
+        width, device = particles.shape[1], particles.device
+        members = torch.tensor(members_of(width), device=device)
+        with full_precision(particles):
+            invariants, exists = self._invariants(cloud, members)
+            parts = invariants.split_with_sizes(subset_counts(width), 1)
+            inputs = [_encoded(x.flatten(1), s) for x, s in zip(parts, self.scalings, strict=True)]
+        h = torch.cat([start(x) for start, x in zip(self.starts, inputs, strict=True)])
+        h = h.view(len(members), -1).addmm_(
+            members.to(h.dtype), particles.transpose(0, 1).flatten(1)
+        )
+        h = h.view(len(members), -1, particles.shape[2])
+        mask = exists[..., None].to(h.dtype)
+        relations = torch.tensor(_relations(width, self.typical), device=device).to(h.dtype)
+        for block in self.blocks:
+            h = block(h, mask, relations)
+        return h * mask
+
+    def pooled(self, states: Tensor, width: int) -> Tensor:
+        summary, typical = [], subset_counts(self.typical)
+        for part, count in zip(
+            states.split_with_sizes(subset_counts(width)), typical, strict=False
+        ):
+            # An absent subset counts as zeros, also where the batch has no place for it.
+            absent = self.packed or len(part) < count
+            summary += [part.sum(0) / count, part.amax(0).relu() if absent else part.amax(0)]
+        return torch.cat(summary, -1)
+
     def forward(self, cloud: Cloud, particles: Tensor) -> tuple[Tensor, Tensor]:
         """The event's summary, and each particle's last state."""
-        with full_precision(particles):
-            invariants, exists = self._invariants(cloud)
-            phases = torch.cat([invariants[..., :2] * k for k in HARMONICS], -1)
-            waves = torch.cat([phases.cos(), phases.sin()], -1).split_with_sizes(self.counts)
-            scaled = [
-                s(x)
-                for s, x in zip(
-                    self.scalings, invariants.split_with_sizes(self.counts), strict=True
-                )
-            ]
-        h = torch.cat(
-            [start(torch.cat(x, -1)) for start, *x in zip(self.starts, scaled, waves, strict=True)]
-        )
-        h = h + (self.members @ particles.transpose(0, 1).flatten(1)).view_as(h)
-        mask = exists[..., None].to(h.dtype)
-        for block in self.blocks:
-            h = block(h, mask, self.relations)
-        parts = (h * mask).split_with_sizes(self.counts)
-        summary = [pool for part in parts for pool in (part.mean(0), part.max(0).values)]
-        return torch.cat(summary, -1), parts[0].transpose(0, 1)
+        states, width = self.subset_states(cloud, particles), particles.shape[1]
+        return self.pooled(states, width), states[:width].transpose(0, 1)
+
+
+def _encoded(invariants: Tensor, scaling: nn.Module) -> Tensor:
+    """[invariants, subsets] to [subsets, inputs]. The long axis stays the inner one in memory,
+    where torch's functions are several times as fast."""
+    phases = torch.cat([invariants[:2] * k for k in HARMONICS])
+    return torch.cat([scaling(invariants.T).T, phases.cos(), phases.sin()]).T
 
 
 class _Block(nn.Module):
-    def __init__(self, nodes: int, activation: str) -> None:
+    def __init__(self, nodes: int, message: int, activation: str) -> None:
         super().__init__()
+        self.message = message
         self.own = Linear(nodes, nodes)
-        self.heard = nn.ModuleList(Linear(nodes, nodes, bias=False) for _ in range(3))
+        self.heard = nn.ModuleList(Linear(message, nodes, bias=False) for _ in range(3))
         self.change = nn.Sequential(ACTIVATIONS[activation](), Linear(nodes, nodes))
 
     def forward(self, h: Tensor, mask: Tensor, relations: Tensor) -> Tensor:
-        x = nn.functional.layer_norm(h, h.shape[-1:]) * mask
+        # Without a weight and a bias, torch's kernel isn't vectorised.
+        x = nn.functional.layer_norm(
+            h, (nodes := h.shape[-1],), h.new_ones(nodes), h.new_zeros(nodes)
+        )
         total = self.own(x.flatten(0, 1))
+        sent = (x[..., : self.message] * mask).flatten(1)
         for relation, layer in zip(relations, self.heard, strict=True):
             assert isinstance(layer, nn.Linear)
-            heard = (relation @ x.flatten(1)).view_as(total)
-            fast = scoring_fast(heard, layer.weight.T)
-            total = total.add_(layer(heard)) if fast else torch.addmm(total, heard, layer.weight.T)
-        result: Tensor = h + self.change(total).view_as(h)
+            total.addmm_((relation @ sent).view(-1, self.message), layer.weight.T.to(total.dtype))
+        result: Tensor = self.change(total).view_as(h).add_(h)
         return result

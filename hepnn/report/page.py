@@ -43,7 +43,8 @@ def write_report(
     targets = ", ".join(results.dataset.target_names) or "its own inputs"
     subtitle = [
         " against ".join(task.labels) or f"Regression of {targets}",
-        f"{model['type']} with {model['parameters']:,} parameters",
+        f"{'pre-trained ' * model.get('pretrained', False)}{model['type']} with "
+        f"{model['parameters']:,} parameters",
         f"{metrics['test']['events']:,} test events in {results.splits.splitter}",
         f"hepnn {__version__}",
         *filter(None, [note]),

@@ -20,7 +20,8 @@ def training_record(trained: Trained, checks: Iterable[Check]) -> Metrics:
     return {
         "validation": trained.validation_loss.named("loss"),
         "folds": [{"best_epoch": h.epoch[h.best], "history": vars(h)} for h in trained.histories],
-        "model": trained.config.model | {"parameters": trained.networks.parameters},
+        "model": trained.config.model
+        | {"parameters": trained.networks.parameters, "pretrained": trained.config.pretrained},
         "training_checks": [asdict(check) for check in checks],
     }
 

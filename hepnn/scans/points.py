@@ -118,7 +118,7 @@ def _settle_split(task: Task) -> None:
     if not split.validation:
         message = "a scan chooses on validation events, so it needs some"
         raise WorkflowError(message, key=("split", "validation"))
-    given = task.has_test_samples or workflow.train.teacher or workflow.train.start_from
+    given = task.has_test_samples or workflow.train.teacher or workflow.train.earlier_run
     if split.folds is None and split.test is None and not given:
         workflow.split = split.model_copy(update={"test": HELD_OUT})
 

@@ -12,6 +12,7 @@ from hepnn.core.progress import SILENT, Progress
 from hepnn.core.registry import Registry
 from hepnn.datasets.dataset import Dataset
 from hepnn.datasets.preflight import Preflight, preflight
+from hepnn.datasets.shards import ROWS
 from hepnn.datasets.splitting import Splits
 from hepnn.events.folds import Identity
 from hepnn.events.rows import common_layout
@@ -101,7 +102,12 @@ class TrainingSetup:
         missing = tuple(sorted(dataset.counted("missing", "train")))
         layout = dataset.preflight.layout or replace(dataset.layout, gaps=missing)
         layout = replace(layout, vectors=objective.vectors, angles=objective.angles)
-        return resolve(objective, layout, workflow.model, workflow.train, rows, self.extensions)
+        counts = dataset.totals[dataset.with_use("train"), :, ROWS].sum(0)
+        # Streamed rows come pool by pool, so a short training would miss most of a rare class.
+        largest = counts.max() / max(counts.sum(), 1) * dataset.complete
+        return resolve(
+            objective, layout, workflow.model, workflow.train, rows, self.extensions, largest
+        )
 
     def fit(self, fitting: Fitting) -> Trained:
         rows = round(fitting.dataset.table.prescale[fitting.splits.parts[0][0]].sum())

@@ -19,6 +19,7 @@ from hepnn.training.objective import Objective
 from hepnn.training.sizing import require_room
 from hepnn.workflow.learning import Model, Train
 
+AMPLE = 5  # rows of the largest class for each other one
 _RECIPE_KEYS = ("batch_size", "learning_rate", "weight_decay", "optimizer", "averaging")
 _RATES = {"sgd": 0.5, "momentum": 0.08, "nesterov": 0.08, "rmsprop": 2e-3, "rprop": 1e-3}
 _ONLY_FOR_DESCENT = (
@@ -41,6 +42,8 @@ class ResolvedConfig:
     recipe: Recipe
     rows: int
     parameters: int
+    pretrained: bool = False
+    """Whether the network starts from weights that come with hepnn."""
 
     def build(self, seed: int) -> Scorer:
         (torch.default_generator if self.settings.device == "cpu" else torch).manual_seed(seed)
@@ -114,10 +117,12 @@ def resolve(
     settings: Train,
     rows: int,
     extensions: Sequence[Extension] = (),
+    largest_class: float = 0,
 ) -> ResolvedConfig:
-    """For that many training rows."""
+    """For that many training rows, of which one class has the share `largest_class`."""
+    useful = _useful_rows(rows, largest_class)
     with at("model"), own_torch_state():
-        options = model_options(objective, layout, model, rows, extensions)
+        options = model_options(objective, layout, model, useful, extensions)
         require_room(options, layout, objective.outputs, settings.batch_size)
         network = build_network(options, layout, objective.outputs)
     if isinstance(network, SelfFitting):
@@ -127,13 +132,29 @@ def resolve(
             raise WorkflowError(message, key=("train", key))
     elif not any(parameter.requires_grad for parameter in network.parameters()):
         raise WorkflowError("the network has no parameter that can be trained", key=("model",))
-    recipe = network.recipe(rows, objective.regression)
+    afresh = settings.start_from is None and "init" not in options
+    pretrained = network.pretrained_recipe(useful, objective.regression) if afresh else None
+    recipe = pretrained or network.recipe(useful, objective.regression)
     for extension in extensions:
-        recipe = extension.recipe(network, recipe, rows)
+        recipe = extension.recipe(network, recipe, useful)
     settings = _with_hardware(settings, objective)
     size = sum(parameter.numel() for parameter in network.parameters())
     recipe = _recipe(recipe, settings, rows)
-    return ResolvedConfig(objective, layout, network.outputs, options, settings, recipe, rows, size)
+    return ResolvedConfig(
+        objective, layout, network.outputs, options, settings, recipe, rows, size, bool(pretrained)
+    )
+
+
+def _useful_rows(rows: int, largest_class: float) -> int:
+    """How much a network can learn depends mostly on its rare classes. Past a few times their
+    rows, those of the largest class count for less and less."""
+    largest = rows * largest_class
+    ample = AMPLE * (rows - largest)
+    return (
+        rows
+        if not 0 < ample < largest
+        else round(rows - largest + ample * (largest / ample) ** 0.5)
+    )
 
 
 def _with_hardware(settings: Train, objective: Objective) -> Train:

@@ -1,10 +1,10 @@
 """Gradients of any network, by autograd."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from hepnn.core.columns import Array
 from hepnn.datasets.training_set import ShuffleBuffer
@@ -27,13 +27,7 @@ class Gradients:
         self.groups = self._groups()
 
     def _groups(self) -> list[ParameterGroup]:
-        groups = []
-        for name, parameter in _trainable(self.network).items():
-            is_matrix = "weight" in name.rpartition(".")[2] and parameter.ndim > 1
-            role = "other" if not is_matrix else "output" if "output" in name else "hidden"
-            decaying = parameter if parameter.ndim > 1 else None
-            groups.append(ParameterGroup(parameter, decaying, role, *self.network.tuning(name)))
-        return groups
+        return parameter_groups(self.network, self.network.tuning)
 
     def targets(self, buffer: ShuffleBuffer) -> Targets:
         if "targets" not in buffer.tensors:
@@ -63,5 +57,17 @@ class Gradients:
             buffer.copy_(own)
 
 
-def _trainable(network: Network) -> dict[str, Tensor]:
+def parameter_groups(
+    network: nn.Module, tuning: Callable[[str], tuple[float, float]] = lambda _: (1, 1)
+) -> list[ParameterGroup]:
+    groups = []
+    for name, parameter in _trainable(network).items():
+        is_matrix = "weight" in name.rpartition(".")[2] and parameter.ndim > 1
+        role = "other" if not is_matrix else "output" if "output" in name else "hidden"
+        decaying = parameter if parameter.ndim > 1 else None
+        groups.append(ParameterGroup(parameter, decaying, role, *tuning(name)))
+    return groups
+
+
+def _trainable(network: nn.Module) -> dict[str, Tensor]:
     return {name: x for name, x in network.named_parameters() if x.requires_grad}

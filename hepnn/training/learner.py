@@ -57,8 +57,7 @@ class Learner:
             np.random.default_rng(events.seed),
         )
         self.scorer = config.build(events.seed)
-        some = self.random.choice(events.rows, min(CALIBRATION_ROWS, len(events.rows)), False)
-        self.network.calibrate(tensors(events.table.inputs, some))
+        self._calibrate()
         self.loss = config.objective.loss(self.scorer, events, config.settings)
         self.scorer.to(self.device).train()
         for module in self.network.modules():  # a frozen batch norm keeps its statistics too
@@ -73,6 +72,22 @@ class Learner:
         self.extensions = [copy.copy(extension) for extension in extensions]
         for extension in self.extensions:
             extension.begin(self)
+
+    def _calibrate(self) -> None:
+        """Each class has an equal say, however rare it is."""
+        table, rows = self.events.table, self.random.permutation(self.events.rows)
+        labels = table.label[rows]
+        classes = [rows[labels == label] for label in np.unique(labels)]
+        size = min(CALIBRATION_ROWS // len(classes), max(map(len, classes)))
+        balanced = np.stack([np.resize(own, size) for own in classes], 1).ravel()
+        self.network.calibrate(tensors(table.inputs, balanced))
+        if self.config.pretrained:
+            self.network.load_pretrained()
+        if not self.config.objective.regression:
+            once = np.concatenate([own[:size] for own in classes])
+            self.network.study(
+                tensors(table.inputs, once), torch.from_numpy(table.label[once]).long()
+            )
 
     @property
     def network(self) -> Network:

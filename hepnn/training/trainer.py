@@ -51,7 +51,7 @@ class Trainer:
             extension.initialise(learner)
         self.validation = learner.random.permutation(self.events.validation)[:VALIDATION_ROWS]
         self.validation_targets = learner.targets(self.events.table.take(self.validation))
-        self.batches = Batches(self.events, self.recipe.batch_size)
+        self.batches = Batches(self.events, self.recipe.batch_size, balanced=True)
         by_hand = dense.suits(learner)
         self.gradients = (dense.DenseGradients if by_hand else Gradients)(learner)
         self.live = [group.tensor for group in self.gradients.groups]

@@ -64,6 +64,7 @@ def _with_strength(given: Any) -> Any:
 
 Bins = Annotated[int, Field(ge=2, le=1000)] | Annotated[list[float], Field(min_length=2)]
 Share = Annotated[NonNegativeFloat, AfterValidator(_share)]
+RANDOM_START = "none"
 
 
 class Model(Section):
@@ -80,8 +81,18 @@ class Model(Section):
     """`dnn`, `interaction`, `lstm`: the size of a layer or state."""
     depth: int | None = Field(None, gt=0, le=32)
     """`dnn`, `interaction`, `lstm`: the number of layers or blocks. `bdt`: of a tree, up to 10."""
+    message: int | None = Field(None, gt=0, le=4096)
+    """`interaction`: how many of a state's numbers the related states hear."""
+    packed: bool | None = None
+    """`interaction`: whether a short list leaves its empty places to the other lists' particles."""
+    anchors: int | None = Field(None, gt=0, le=1024)
+    """`interaction` with over 24 particles: with how many of the hardest each one pairs."""
     members: int | None = Field(None, gt=0, le=64)
     """`dnn`: how many networks train side by side and are averaged."""
+    bins: int | None = Field(None, ge=2, le=256)
+    """`dnn`: into how many quantiles each input is cut."""
+    curves: int | None = Field(None, gt=0, le=16)
+    """`dnn`: how many piecewise-linear functions of each input are learned."""
     activation: Annotated[Activation, choice(Activation)] | None = None
     """Between the layers."""
     dropout: float | None = Field(None, ge=0, lt=1)
@@ -220,7 +231,8 @@ class Train(Section):
     """A run to distil."""
     start_from: Text | None = None
     """Fine-tuning: a finished run's folder, relative to the workflow file. Each fold's network
-    starts from that run's network of the same fold. `none` is a random start."""
+    starts from that run's network of the same fold. `none` is a random start, also for an
+    `interaction` network, which otherwise starts from pre-trained weights."""
     extensions: dict[str, JsonValue] = {}
     """`{name: settings}` for registered extensions."""
     precision: Annotated[Precision, choice(Precision)] = "auto"
@@ -233,10 +245,14 @@ class Train(Section):
     checkpoint: NonNegativeFloat = 30
     """Seconds between checkpoints."""
 
+    @property
+    def earlier_run(self) -> str | None:
+        return None if self.start_from == RANDOM_START else self.start_from
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if (self.start_from or "").lower() == "none":
-            self.start_from = None
+            self.start_from = RANDOM_START
         if self.epochs and self.steps:
             raise refusal("give 'epochs' or 'steps', not both", "steps")
         if self.planned_steps and not self.planned_steps // 3 < (self.steps or 0):

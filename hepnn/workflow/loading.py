@@ -102,7 +102,7 @@ def _built(
             patterns[:] = [_anchored(pattern, folder) for pattern in patterns]
     if teacher := workflow.train.teacher:
         teacher.run = str(folder.absolute() / Path(teacher.run).expanduser())
-    if start := workflow.train.start_from:
+    if start := workflow.train.earlier_run:
         workflow.train.start_from = str(folder.absolute() / Path(start).expanduser())
     return workflow
 

@@ -26,6 +26,7 @@ EXTENSIONS: Registry[type[Extension]] = Registry(
 def extensions_of(task: Labelling, load: Callable[[str], EarlierRun]) -> list[Extension]:
     train, extensions = task.workflow.train, []
     keyed = {key: getattr(train, key) for key in EXTENSIONS.entries if key in Train.model_fields}
+    keyed["start_from"] = train.earlier_run
     for key in train.extensions.keys() & keyed.keys():
         raise WorkflowError(f"write it as train.{key}", key=("train", "extensions", key))
     registered = {key: x for key, x in train.extensions.items() if x is not None and x is not False}

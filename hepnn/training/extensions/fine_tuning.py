@@ -87,8 +87,10 @@ class FineTuning(BuildsOnRun):
         state = start.state_dict()
         # What has an entry for each output shows by its shape in a network with one more.
         objective = replace(config.objective, outputs=config.objective.outputs + 1)
-        wider = replace(config, objective=objective).build(0).state_dict()
-        shared = [n for n, x in scorer.state_dict().items() if x.shape == wider[n].shape]
+        own, wider = (
+            c.build(0).state_dict() for c in (config, replace(config, objective=objective))
+        )
+        shared = [name for name, x in own.items() if x.shape == wider[name].shape]
         scorer.load_state_dict({name: state[name] for name in shared}, strict=False)
         if not self._same_outputs(scorer):
             return

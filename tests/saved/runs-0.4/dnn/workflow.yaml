@@ -45,6 +45,8 @@ model:
   nodes: 4
   depth: 2
   members: 2
+  bins: 64
+  curves: 3
   activation: relu
   dropout: 0.0
   features: polar
@@ -52,7 +54,7 @@ train:
   steps: 60
   batch_size: 15
   optimizer: muon
-  learning_rate: 0.02
+  learning_rate: 0.004993328882953068
   schedule: linear
   weight_decay: 0.1
   averaging: 0.97

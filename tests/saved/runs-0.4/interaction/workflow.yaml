@@ -46,13 +46,15 @@ model:
   - 4
   nodes: 4
   depth: 1
+  packed: true
+  anchors: 32
   activation: silu
   dropout: 0.0
 train:
   steps: 60
   batch_size: 15
   optimizer: muon
-  learning_rate: 0.012
+  learning_rate: 0.016
   schedule: linear
   weight_decay: 1.0
   averaging: 0.99
