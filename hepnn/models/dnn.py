@@ -190,7 +190,8 @@ class _GatedNetworks(Calibrated):
     def forward(self, batch: Batch) -> Tensor:
         x = self.flatten(batch)
         gated = torch.unflatten(self.first.weight, 1, (x.shape[1], -1)) * self.gates[..., None]
-        first_bias, columns = self.first.bias, self._occupied(x)
+        first_bias: Tensor = self.first.bias
+        columns = self._occupied(x)
         with full_precision(x):
             embedded = self.scaling(x, columns).flatten(0, 1).T
         if not isinstance(columns, slice):  # the empty ones add the same to every row
