@@ -134,6 +134,22 @@ def test_a_test_sample_means_one_network():
 
 def test_the_score_is_the_signed_density_ratio():
     random, events = np.random.default_rng(5), 200_000
+    x, other = random.random((2, events))
+    sign = np.where(random.random(events) < 0.4 * x, -1.0, 1.0)
+    samples = {
+        "signal": {"arrays": {"x": x, "w": sign}, "weight": "w"},
+        "b": {"arrays": {"x": other[::2]}, "weight": 7},
+    }
+    run = hepnn.train({"samples": samples, "inputs": ["x"], "split": {"test": 1 / 3}})
+    grid = np.linspace(0.03, 0.97, 200)
+    density = (1 - 0.8 * grid) / 0.6
+    assert (
+        np.abs(run.predictor.predict({"x": grid})["score"] - density / (density + 1)).max() < 0.03
+    )
+
+
+def test_the_score_follows_a_dip_that_negative_weights_make():
+    random, events = np.random.default_rng(5), 200_000
     x = np.r_[random.normal(0, 1, events), random.normal(1, 0.5, 30_000)]
     samples = {
         "signal": {"arrays": {"x": x, "w": np.repeat([1, -1], [events, 30_000])}, "weight": "w"},
