@@ -13,6 +13,7 @@ nav:
   - Task guides:
       - Classification: classification.md
       - Regression: regression.md
+      - Finding the parents: assignment.md
       - Anomaly search: anomalies.md
       - Jet tagging: jet_tagging.md
       - Systematics and fits: systematics.md

@@ -17,6 +17,7 @@ SCRIPTS = (
     "errors",
     "tabular",
     "particles",
+    "assignment",
 )
 
 failed = []

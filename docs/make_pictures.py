@@ -21,6 +21,7 @@ PICTURES = {
     },
     "classification.md": {"confusion": "confusion"},
     "regression.md": {"residuals_mass": "residuals"},
+    "../workflows/hadronic_tops.yaml": {"purity": "assignment"},
     "anomalies.md": {"yields": "anomalies"},
     "../workflows/w_jet_images.yaml": {
         "images0_jet_constituents": "jet_images",

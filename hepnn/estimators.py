@@ -93,6 +93,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         model = validated(Model, keys | given(_MODEL_KEYS))
         train = validated(Train, dict(self.train or {}) | given(_TRAIN_KEYS))
         unsupported = (*EXTENSIONS.entries, "extensions", "reweight", "max_time", "seed")
+        unsupported += ("uncertainty",)
         values = dict(train) | {"start_from": train.earlier_run, "ensemble": model.ensemble}
         for key in (key for key in (*unsupported, "ensemble") if values[key]):
             raise WorkflowError(f"an estimator takes no '{key}'; hepnn.train does")

@@ -66,8 +66,10 @@ def _reduced(monkeypatch, request):
 def test_every_workflow_runs_where_example_puts_it(name, request):
     assert examples().keys() == WORKFLOWS.keys()
     status, text, _ = cli("example", name, "here")
-    command, path = shlex.split(text.partition("Next: hepnn ")[2])
+    *earlier, (_, command, path) = map(shlex.split, text.partition("Next: ")[2].split("&&"))
     assert status == 0
+    for words in earlier:
+        assert cli(*words[1:])[::2] == (0, "")
     if name in PUBLIC:
         shutil.copytree(request.getfixturevalue("data") / PUBLIC[name], "here", dirs_exist_ok=True)
     changes = ["--set=split={test: 0.3}"]
@@ -94,6 +96,17 @@ def test_the_full_higgs_preset_reads_the_uci_layout(data):
     assert run.metrics["samples"]["higgs"]["events"] == 600
 
 
+def top_pairs(jets):
+    """NanoAOD's generator particles, with the six quarks along the event's first jets."""
+    along = {key: ak.fill_none(ak.pad_none(jets[key], 10, clip=True), 9) for key in jets}
+    record = {
+        "pdgId": [5, 2, -1, -5, 1, -2, 24, -24, 6, -6],
+        "genPartIdxMother": [8, 6, 6, 9, 7, 7, 8, 9, -1, -1],
+    }
+    rows = {key: np.tile(x, (len(along["pt"]), 1)) for key, x in record.items()}
+    return ak.from_regular(ak.zip(along | rows))
+
+
 def analysis_files():
     """Files with the branches that the snippets name."""
     for seed, name in enumerate(["ttH", "ttbar", "heavy", "collisions"]):
@@ -111,6 +124,7 @@ def analysis_files():
             "FatJet": ak.zip(kinematics),
             **dict.fromkeys(["Muon", "PFCands"], ak.zip(other | {"charge": np.sign(other["eta"])})),
             "particles": ak.zip(particles),
+            "GenPart": top_pairs(kinematics),
         }
         write(
             f"{name}/a.root",
@@ -166,7 +180,7 @@ def test_every_snippet_runs(page, request):
         if "dask_jobqueue" in code:
             request.getfixturevalue("batch_system")
         if kind == "yaml":
-            run_yaml(code, f"snippet{number}")
+            run_yaml(code, "runs/tops" if "\nassign:" in code else f"snippet{number}")
         elif kind == "python":
             exec(code, {})
         elif kind == "cpp":

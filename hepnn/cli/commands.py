@@ -279,7 +279,7 @@ def example(
     plugins: Plugins = None,
 ) -> None:
     """Copy an example workflow, with its sample files."""
-    from hepnn.workflow.examples import example, examples
+    from hepnn.workflow.examples import example, examples, next_commands
 
     if name is None:
         for known, text in examples().items():
@@ -287,8 +287,8 @@ def example(
             print(f"{known:22} {summary.partition('. ')[0].partition(' hepnn ')[0].rstrip('.:')}")
         return
     path = example(name, folder, overwrite=overwrite)
-    command = "scan" if "\nscan:" in path.read_text(encoding="utf-8") else "train"
-    print(f"Wrote {path}. Next: hepnn {command} {shlex.quote(str(path))}")
+    commands = (shlex.join(["hepnn", *words]) for words in next_commands(path))
+    print(f"Wrote {path}. Next: {' && '.join(commands)}")
 
 
 @app.command()

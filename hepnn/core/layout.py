@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from hepnn.core.parents import Assignment
+
 FEATURES = "features"
 """The name of the matrix that holds all per-row numbers."""
 
@@ -52,6 +54,7 @@ class Layout:
     """The numbers and groups in which something was missing when the network was trained."""
     origins: tuple[tuple[str, float], ...] = ()
     """What is subtracted from a number or a `<group>.<attribute>` before it becomes float32."""
+    assignment: Assignment | None = None
 
     def origins_of(self, tensor: str) -> list[float]:
         """For each column of `features` or each channel of a group. An image has none."""

@@ -268,7 +268,8 @@ def mix_classes(task: Labelling, samples: Mapping[str, Normalisation]) -> None:
 
 
 def _class(task: Labelling, sample: str) -> str:
-    return "" if task.workflow.classes or task.workflow.targets else task.label(sample)
+    workflow = task.workflow
+    return "" if workflow.classes or workflow.targets or workflow.assign else task.label(sample)
 
 
 def _refuse_unequal_scales(first: str, members: Mapping[str, Normalisation]) -> None:

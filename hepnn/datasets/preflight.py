@@ -175,6 +175,12 @@ def _varied_sample(name: str, variation: Variation, nominal: SamplePreflight) ->
         plan, selection=selection or plan.selection, config=config, replaced=variation.replace
     )
     if not variation.aligned:
+        for run, model in plan.selection.earlier_models.items():
+            if not model.has_event_id:
+                raise WorkflowError(
+                    "events in another tree or file can keep their fold only by an id, and the "
+                    f"run '{run}' has none. Train it with 'split: {{event_id: ...}}'"
+                )
         if not (plan.identity and plan.identity.ids):
             raise WorkflowError(
                 "events in another tree or file can keep their fold only by an id. "
@@ -253,6 +259,7 @@ def _check_sample(
         sample.defaults,
         explicit,
         parameters=dict(sorted(sample.parameters.items())) or next(iter(workflow.points), {}),
+        assignment=workflow.assign.assignment if workflow.assign else None,
     )
     seen: dict[object, Source] = {}
     names: set[str] = set()
@@ -278,14 +285,16 @@ def _check_sample(
             ids = usual_ids(visible.names)
             found.ids.append([] if ids and is_rounded(visible[ids[-1]]) else ids)
             found.branches.append(plan.input_branches(chunk))
-            in_pieces(partial(_try_names, workflow, found), visible)
+            in_pieces(partial(_try_names, workflow, found), plan.branches(visible))
         rows = plan.rows(chunk)
         if len(chunk):
             alike = found.momenta.setdefault(str(sorted(sample.defaults.items())), [])
             alike.append((str(source), momentum_sizes(chunk)))
             if not any(earlier.events for earlier in first):
                 plan.check_units(chunk)
-            planner.add_weights(_weights(workflow, weight, visible), rows.per_event["weight"])
+            planner.add_weights(
+                _weights(workflow, weight, plan.branches(visible)), rows.per_event["weight"]
+            )
         first.append(_outline(rows))
         sizes.append(_size(rows, reader.entries))
         found.generated_bytes[name] = reader.bytes_to_cache()
@@ -347,6 +356,8 @@ def _sample_config(
     config = replace(config, columns={key: texts for key, texts in wanted.items() if texts})
     if workflow.classes:
         return replace(config, classes={key: workflow.classes[key] for key in task.labels})
+    if workflow.assign:
+        return replace(config, daughters=workflow.assign.truths, label=0)
     if not task.labels:
         return replace(config, targets=workflow.targets, label=0)
     if label not in task.labels:

@@ -24,3 +24,8 @@ def as_json(value: Any) -> Any:
     if isinstance(value, float | np.floating):
         return float(value) if np.isfinite(value) else None
     return value
+
+
+def metric_label(name: str) -> str:
+    """A metric's key as a sentence has it: AUC, or parent efficiency."""
+    return name.replace("_", " ") if "_" in name else name.upper()

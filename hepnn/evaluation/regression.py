@@ -9,6 +9,9 @@ from hepnn.core.layout import Angles
 from hepnn.evaluation.estimate import Estimate, weighted_mean
 from hepnn.features.kinematics import delta_phi
 
+COVERAGE = 0.6827
+"""The share of a Gaussian within ±σ."""
+
 
 def residuals_of(truth: Array, predicted: Array, angles: Angles) -> Array:
     """Predicted − true as [rows, targets]. An angle's is the shorter way round the circle."""
@@ -44,4 +47,15 @@ def residual_summary(
         "mse": weighted_mean(residual**2, weights, variances, events),
         "bias": bias,
         "resolution": Estimate(width, variance.error / (2 * width) if width else 0.0),
+    }
+
+
+def pull_summary(pulls: Array, *weighting: Any) -> dict[str, Estimate]:
+    """Of residual / σ: the shares within ±1 and ±2, the mean and the standard deviation."""
+    moments = residual_summary(0, pulls, *weighting)
+    return {
+        "coverage": weighted_mean(np.abs(pulls) <= 1, *weighting),
+        "coverage_2_sigma": weighted_mean(np.abs(pulls) <= 2, *weighting),
+        "pull_mean": moments["bias"],
+        "pull_width": moments["resolution"],
     }

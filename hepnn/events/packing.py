@@ -100,6 +100,12 @@ def visible(lists: Lists, limit: int) -> Lists:
     return lists.keep(keep)
 
 
+def limit_of(name: str, lists: Lists, trained: Layout | None) -> int:
+    """How many of the list's particles the network sees."""
+    sizes = {group.name: group.size for group in trained.groups} if trained else {}
+    return sizes.get(name) or particles_in(lists).view.limit or DEFAULT_LIMIT
+
+
 def pack(
     columns: Mapping[str, Column], rows: int, trained: Layout | None = None
 ) -> tuple[Layout, Inputs, dict[str, int]]:
@@ -115,7 +121,6 @@ def pack(
             matrix[:, position] = number.floats() - origins[name]
         else:
             matrix[:, position] = number.data if number.absent is None else number.floats()
-    sizes = {group.name: group.size for group in trained.groups} if trained else {}
     inputs: Inputs = {FEATURES: matrix}
     groups, images, truncated = [], [], {}
     for name, column in columns.items():
@@ -126,7 +131,7 @@ def pack(
             images += [Image(name, *pixels.shape[1:])] if rows else []
             continue
         whole = as_lists(column)
-        limit = sizes.get(name) or particles_in(whole).view.limit or DEFAULT_LIMIT
+        limit = limit_of(name, whole, trained)
         lists = visible(whole, limit)
         particles = particles_in(lists)
         size = int(lists.counts.max(initial=1))

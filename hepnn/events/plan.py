@@ -10,12 +10,23 @@ from hepnn.core.chunk import Chunk
 from hepnn.core.columns import Array, Column, Lists, Numbers, by_event, innermost, repeated
 from hepnn.core.errors import ExpressionError, HepnnError, InputError, KeyPath, at
 from hepnn.core.layout import Layout
+from hepnn.core.parents import Assignment
 from hepnn.core.pieces import in_pieces
 from hepnn.events.branches import adapted, stored_name
+from hepnn.events.daughters import source_indices, true_daughters, with_limit
+from hepnn.events.earlier_outputs import with_earlier_outputs
 from hepnn.events.folds import Identity, content_keys, id_keys, mix
 from hepnn.events.grouping import event_labels, first_entries
 from hepnn.events.origins import propose_origins
-from hepnn.events.packing import check_input, first_infinite, pack, shifted_quantities, unfolded
+from hepnn.events.packing import (
+    check_input,
+    first_infinite,
+    limit_of,
+    pack,
+    shifted_quantities,
+    unfolded,
+    visible,
+)
 from hepnn.events.particle_lists import SOURCE_INDEX
 from hepnn.events.rows import Rows, join_rows
 from hepnn.events.scopes import EventScope, RowScope, restricted
@@ -40,6 +51,8 @@ class SampleConfig:
     label: int = -1
     classes: Mapping[str, str] = field(default_factory=dict)
     targets: Mapping[str, str] = field(default_factory=dict)
+    daughters: Mapping[str, str] = field(default_factory=dict)
+    """The truth of each daughter of the plan's `assignment`."""
     columns: Mapping[KeyPath, Sequence[str]] = field(default_factory=dict)
     """Further expressions, by their workflow key. Each key's become a matrix among the rows'
     values, named by the key's last part."""
@@ -58,10 +71,13 @@ class Plan:
     """A variation's branches. The fold still comes from the nominal ones."""
     parameters: Mapping[str, float] = field(default_factory=dict)
     """Constant inputs, which follow the other numbers."""
+    assignment: Assignment | None = None
 
     def recipe(self) -> str:
         """Text that is equal for plans that give the same rows."""
-        return f"{self.selection.model_dump_json()} {replace(self, selection=Selection())!r}"
+        models = [model.digest for model in self.selection.earlier_models.values()]
+        rest = replace(self, selection=Selection())
+        return f"{self.selection.model_dump_json()} {models} {rest!r}"
 
     @property
     def cuts(self) -> list[tuple[KeyPath, str]]:
@@ -93,6 +109,16 @@ class Plan:
         }
         cutflow = np.zeros((len(self.steps), 4))
         return Rows(events=0, entry=np.zeros(0, int), cutflow=cutflow, per_event=per_event)
+
+    def branches(self, nominal: Chunk) -> Chunk:
+        """What the expressions see of a chunk that is already renamed."""
+        chunk = varied(nominal, self.replaced, self.selection.missing)
+        return with_earlier_outputs(chunk, self.selection, nominal)
+
+    def keys(self, chunk: Chunk) -> Array:
+        """What each event's fold follows from."""
+        assert self.identity
+        return _Pass(self, adapted(chunk, self.rename, self.defaults)).keys(self.identity)
 
     def _rows(self, chunk: Chunk) -> Rows:
         run = _Pass(self, chunk)
@@ -130,7 +156,7 @@ class _Pass:
 
     def __init__(self, plan: Plan, chunk: Chunk) -> None:
         self.plan, self.config, self.nominal = plan, plan.config, chunk
-        self.chunk = chunk = varied(chunk, plan.replaced, plan.selection.missing)
+        self.chunk = chunk = plan.branches(chunk)
         self.events = EventScope(chunk, plan.selection)
         self.raw = self.events
         if plan.selection.missing:
@@ -160,7 +186,7 @@ class _Pass:
         weight = rows.per_event["weight"] = self._weights()
         if self.plan.identity is not None:
             with at("split", "event_id"):
-                rows.per_event["key"] = self._keys(self.plan.identity)
+                rows.per_event["key"] = self.keys(self.plan.identity)
         selected = self._select(weight)
         scope = restricted(self.scope, selected)
         rows.entry = self.entry[selected]
@@ -178,6 +204,8 @@ class _Pass:
         if self.config.sample and self.plan.trained is None:
             rows.proposed_origins = propose_origins(inputs, rows.values["label"])
         targets = self._targets(scope)
+        if self.plan.assignment:
+            self._daughters(self.plan.assignment, inputs[self.plan.assignment.source], scope)
         if self.plan.named_columns:
             rows.columns = unfolded(inputs, nested=self.scope is self.events)
             for name, values in targets.items():
@@ -262,6 +290,8 @@ class _Pass:
             with at("inputs", position):
                 column = columns[text] = scope.evaluate(text)
                 check_input(text, column)
+                if (assignment := self.plan.assignment) and text == assignment.source:
+                    columns[text] = with_limit(text, column, assignment.usual_limit)
                 if isinstance(column, Particles) and "constituents" in column.fields:
                     columns[f"{text}.constituents"] = column.field("constituents")
         return columns
@@ -286,7 +316,30 @@ class _Pass:
             self.rows.target_names = tuple(targets)
         return targets
 
-    def _keys(self, identity: Identity) -> Array:
+    def _daughters(self, assignment: Assignment, whole: Column, scope: Scope) -> None:
+        """The network works with places in the list that it sees, and the files with indices."""
+        assert isinstance(whole, Lists)
+        rows, name = self.rows, assignment.source
+        limit = limit_of(name, whole, self.plan.trained)
+        if limit > assignment.highest_limit:
+            raise ExpressionError(
+                f"{limit} particles are too many to try every assignment. Set the 'max' of "
+                f"'{name}' to {assignment.highest_limit} or less",
+                key=("assign", "from"),
+            )
+        seen = visible(whole, limit)
+        rows.values[SOURCE_INDEX] = source_indices(seen)
+        if not self.config.daughters:
+            return
+        with at("assign", "parents"):
+            truths = {n: scope.evaluate(self.config.daughters[n]) for n in assignment.daughters}
+        known = self.events.source_counts.get(name)
+        counts = whole.counts if known is None else known[rows.entry]
+        entries = self.chunk.start + rows.entry
+        rows.values["targets"] = true_daughters(truths, whole, seen, counts, entries)
+        rows.target_names = tuple(truths)
+
+    def keys(self, identity: Identity) -> Array:
         chunk = self.nominal
         if identity.ids:
             with EventScope(chunk, self.plan.selection, raw=True) as scope:

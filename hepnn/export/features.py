@@ -55,6 +55,11 @@ def write_features(
         2
     """
     settings = load_workflow(workflow, overrides)
+    if settings.from_runs:  # only then is torch needed
+        from hepnn.inference.predictor import load
+        from hepnn.training.extensions.earlier_run import attach_runs
+
+        attach_runs(settings, load)
     with settings.located(), workers_of(scheduler) as workers, showing(progress) as progress:
         found = preflight(task_of(settings), progress)
         sources = {

@@ -78,8 +78,8 @@ def _outputs(scorer: nn.Module, batch: dict[str, Array]) -> Array:
 
 
 def _require_agreement(wanted: Array, found: Array, path: Path) -> None:
-    scale = max(np.abs(wanted).max(), 1)
-    gap = np.abs(wanted - found).max() / scale if wanted.shape == found.shape else np.inf
+    scale = np.abs(wanted).max(0).clip(min=1)  # a probability may stand beside a momentum
+    gap = (np.abs(wanted - found) / scale).max() if wanted.shape == found.shape else np.inf
     if not gap <= TOLERANCE:
         raise OutputError(
             f"{path.name} differs from the network by {gap:.2g}, so nothing was written"

@@ -137,6 +137,7 @@ FUNCTIONS: Registry[Function] = Registry(
         "sort": particle_functions.sort,
         "pairs": particle_functions.pairs,
         "closest": particle_functions.closest,
+        "match": particle_functions.match,
         "delta_r": particle_functions.delta_r,
         "delta_phi": particle_functions.delta_phi,
         "delta_eta": particle_functions.delta_eta,

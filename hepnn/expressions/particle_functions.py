@@ -11,6 +11,7 @@ from hepnn.features.combinatorics import as_lists, particles_in
 from hepnn.features.kinematics import CARTESIAN
 from hepnn.features.particles import Particles, add, component_name
 
+MATCHING_RADIUS = 0.4
 PAIR_BYTES = 350  # two four-vectors, their sum and what is derived from it
 
 
@@ -101,6 +102,15 @@ def closest(candidates: Column, target: Column | None = None, **wanted: Column) 
     key = content if isinstance(content, Numbers) and not wanted else attribute(content, name)
     distance = np.abs(numbers(key).floats() - numbers(within(lists, value)).floats())
     return combinatorics.smallest(lists, distance)
+
+
+def match(partons: Column, jets: Column, radius: Column | None = None) -> Column:
+    limit = numbers(Numbers(MATCHING_RADIUS) if radius is None else radius)
+    if not (limit.constant and limit.floats() > 0):
+        raise ExpressionError("match takes one ΔR above 0: match(partons, jets, 0.4)")
+    lists = partons if isinstance(partons, Lists) else Lists(np.arange(len(partons) + 1), partons)
+    found = combinatorics.matched(lists, as_lists(jets), float(limit.floats()))
+    return lists.holding(found) if lists is partons else found
 
 
 def sort(column: Column, key: Column | None = None) -> Column:

@@ -81,6 +81,21 @@ def distances(first: Lists, second: Lists) -> tuple[Lists, Array]:
     return partners, delta_r(a["eta"][i], a["phi"][i], b["eta"][j], b["phi"][j])
 
 
+def matched(first: Lists, second: Lists, radius: float) -> Column:
+    """For each particle of `first` one of `second` within `radius`, and none for two. The nearest
+    pair is taken first, then the nearest of those that are left, and so on."""
+    (i, j), distance = cross_pairs(first, second), distances(first, second)[1]
+    near = np.flatnonzero(distance < radius)
+    near = near[np.argsort(distance[near], kind="stable")]
+    i, j, partner = i[near], j[near], np.full(len(first.content), -1)
+    while len(i):  # a pair that is the nearest for both of its members can't lose either
+        won = np.intersect1d(np.unique(i, return_index=True)[1], np.unique(j, return_index=True)[1])
+        partner[i[won]] = j[won]
+        left = (partner[i] < 0) & ~np.isin(j, j[won])
+        i, j = i[left], j[left]
+    return second.content.take(partner)
+
+
 def smallest(lists: Lists, distance: Array) -> Column:
     """The element of each list with the least flat `distance`; missing if none has one."""
     best = lists.reduce(np.fmin, distance, np.nan)

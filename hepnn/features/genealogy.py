@@ -26,6 +26,13 @@ def first_copies(mother: Array, pdg_id: Array) -> Array:
     return first_ancestor(mother, (mother < 0) | (pdg_id[mother] != pdg_id))
 
 
+def last_copies(mother: Array, pdg_id: Array) -> Array:
+    """Whether each particle ends its chain of copies."""
+    last = np.ones(len(mother), bool)
+    last[mother[(mother >= 0) & (pdg_id[mother] == pdg_id)]] = False
+    return last
+
+
 def parents(mother: Array, pdg_id: Array) -> Array:
     """The nearest ancestor of another species."""
     first = first_copies(mother, pdg_id)

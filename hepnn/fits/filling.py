@@ -19,7 +19,6 @@ from hepnn.events.branches import adapted
 from hepnn.events.grouping import run_starts
 from hepnn.events.rows import Rows
 from hepnn.events.scopes import EventScope
-from hepnn.events.variations import varied
 from hepnn.fits.processes import Processes
 from hepnn.fits.stored_ntuple import StoredNtuple
 from hepnn.inference.predictor import Predictor
@@ -101,6 +100,7 @@ class Filling:
         labels, signals = predictor.description.labels, processes.signal_classes
         many = len(labels) > 2 and signals
         self.score = predictor.names[labels.index(signals[0]) if many else 0]
+        self.score = predictor.named.main if predictor.named.assignment else self.score
         # With parameters there is one for each hypothesis.
         samples = (self.workflow.samples[name] for name in processes.settings.signal)
         scores = (f"score_{point_name(sample.parameters)}" for sample in samples)
@@ -175,9 +175,7 @@ class Filling:
     ) -> Iterator[tuple[Place, Array, Array]]:
         """For each histogram, which rows fill it and their bins."""
         plan = sample.plan
-        branches = varied(
-            adapted(chunk, plan.rename, plan.defaults), plan.replaced, plan.selection.missing
-        )
+        branches = plan.branches(adapted(chunk, plan.rename, plan.defaults))
 
         def read(name: str) -> Column:
             return Numbers(stored[name]) if name in self.predictor.names else branches[name]

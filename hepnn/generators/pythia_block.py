@@ -15,7 +15,7 @@ from hepnn.core.columns import Array, Lists, Numbers
 from hepnn.core.errors import HepnnError, WorkflowError
 from hepnn.core.publishing import staged
 from hepnn.features.combinatorics import cross_pairs, distances, particles_in
-from hepnn.features.genealogy import first_ancestor, first_copies, flat_links
+from hepnn.features.genealogy import first_ancestor, first_copies, flat_links, last_copies
 from hepnn.features.jets import cluster
 from hepnn.features.kinematics import CARTESIAN, cartesian, delta_r, derive
 from hepnn.features.particles import Particles
@@ -29,6 +29,7 @@ PB_PER_MB = 1e9
 INVISIBLE = (12, 14, 16, 18, 39, 51, 52, 53, 1000012, 1000014, 1000016, 1000022, 1000039, 5000039)
 HARD_INTERMEDIATE, HARD_OUTGOING = 22, 23
 LHE_PROCESS = 9999
+SOFTEST_QUARK = 5  # GeV, that gives a jet its flavour
 
 
 def _started(settings: Pythia, seed: int) -> Any:
@@ -79,9 +80,7 @@ def _matched(jets: Lists, events: Lists, fields: dict[str, Array], wanted: Gener
     hard = np.isin(np.abs(pdg_id), wanted.match) & np.isin(
         status[origin], (HARD_INTERMEDIATE, HARD_OUTGOING)
     )
-    copied = np.zeros(len(mother), bool)
-    copied[mother[(mother >= 0) & (pdg_id[mother] == pdg_id)]] = True
-    last = hard & ~copied
+    last = hard & last_copies(mother, pdg_id)
     partons = events.keep(last)
     i, j = cross_pairs(jets, partons)
     inside = distances(jets, partons)[1] < wanted.radius
@@ -101,8 +100,26 @@ def _matched(jets: Lists, events: Lists, fields: dict[str, Array], wanted: Gener
     return found
 
 
+def _tag_chances(
+    jets: Lists, events: Lists, fields: dict[str, Array], wanted: GeneratedJets
+) -> Array:
+    assert wanted.btag
+    pdg_id, (b, c, other) = fields["pdg_id"], wanted.btag
+    last = last_copies(flat_links(events, fields["mother1"]), pdg_id)
+    last &= particles_in(events)["pt"] > SOFTEST_QUARK
+    chances = np.full(len(jets.content), other)
+    for flavour, chance in ((4, c), (5, b)):
+        quarks, distance = distances(jets, events.keep(last & (np.abs(pdg_id) == flavour)))
+        chances[quarks.reduce(np.logical_or, distance < wanted.radius, False)] = chance
+    return chances
+
+
 def _jets(
-    events: Lists, fields: dict[str, Array], seen: Array, wanted: GeneratedJets
+    events: Lists,
+    fields: dict[str, Array],
+    seen: Array,
+    wanted: GeneratedJets,
+    random: np.random.Generator,
 ) -> dict[str, Any]:
     jets = cluster(events.keep(seen), wanted.algorithm, wanted.radius, wanted.min_pt)
     axes = particles_in(jets)
@@ -125,9 +142,13 @@ def _jets(
             for name in ("pt", "eta", "phi", "mass")
         }
 
+    own = polar(jets) | {"parton": parton[keep]}
+    if wanted.btag:
+        chances = _tag_chances(jets, events, fields, wanted)
+        own["btag"] = (random.random(len(chances)) < chances).astype(np.int32)
     links = {"pdg_id": pdg_id.data, "jet": jets.positions[inside.rows].astype(np.int32)}
     return {
-        "Jet": ak.unflatten(ak.zip(polar(jets) | {"parton": parton[keep]}), jets.counts),
+        "Jet": ak.unflatten(ak.zip(own), jets.counts),
         "Constituent": collection(polar(inside) | links, np.diff(inside.offsets[jets.offsets])),
     }
 
@@ -159,7 +180,7 @@ def _branches(batch: Any, settings: Pythia, random: np.random.Generator) -> dict
     branches = {"particles": _pruned(events, fields, keep), "weight": batch.info.weights[:, 0]}
     if len(batch.info.weights[0]) > 1:
         branches["weights"] = batch.info.weights
-    return branches | (_jets(events, fields, seen, settings.jets) if settings.jets else {})
+    return branches | (_jets(events, fields, seen, settings.jets, random) if settings.jets else {})
 
 
 Batch = tuple[Any, Array, list[str]]

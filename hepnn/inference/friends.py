@@ -92,16 +92,16 @@ def require_same_ntuples(scores: Scores, folder: Path) -> None:
                 for branch in ("selected", "fold", "weight", *scores.predictor.names):
                     # Rounding can break a tie between two classes either way.
                     if branch != "predicted_class" and not _agree(
-                        block[branch], chunk[branch], branch
+                        block[branch], chunk[branch], branch, scores.predictor.named.ties
                     ):
                         raise changed_input(file.source, f"'{branch}'")
 
 
-def _agree(ours: Column, stored: Column, branch: str) -> bool:
+def _agree(ours: Column, stored: Column, branch: str, ties: float) -> bool:
     first, second = (numbers(innermost(column)).floats() for column in (ours, stored))
     if branch == "weight":
         return np.allclose(first, second, 1e-7, 0, equal_nan=True)
-    return first.shape == second.shape and same_scores(first, second)
+    return first.shape == second.shape and same_scores(first, second, ties)
 
 
 def changed_input(source: Source, what: str) -> InputError:

@@ -24,7 +24,7 @@ from hepnn.datasets.ranges import RangeCheck
 from hepnn.events.branches import adapted
 from hepnn.events.collections import with_collections
 from hepnn.events.plan import Plan
-from hepnn.events.rows import Rows, aligned, common_layout
+from hepnn.events.rows import Rows, common_layout
 from hepnn.events.scopes import EventScope
 from hepnn.features.particles import concatenate
 from hepnn.inference.lazy import is_lazy, predict_lazily
@@ -57,6 +57,8 @@ class Predictor:
         self.model, self.networks = model, model.scorers
         self.digest, self.folder = model.digest, model.folder
         self.description = described = model.description
+        self.earlier = {name: Predictor(own) for name, own in model.earlier.items()}
+        described.selection.attach(self.earlier)
         self.named = outputs_of(described)
         self.names = self.named.names
         self._plan = Plan(
@@ -64,6 +66,7 @@ class Predictor:
             identity=described.identity,
             trained=described.layout,
             parameters=next(iter(described.points), {}),
+            assignment=described.layout.assignment,
         )
         self._range_check = RangeCheck(described.ranges)
         self._rename = _agreed([sample.rename for sample in described.samples])
@@ -180,6 +183,18 @@ class Predictor:
         plan.rows(chunk, strict=True)
         return with_collections(chunk)
 
+    @property
+    def has_event_id(self) -> bool:
+        return bool(self.description.identity.ids)
+
+    def as_branches(self, chunk: Chunk, nominal: Chunk) -> dict[str, Column]:
+        """For a workflow that has this run among its `from_runs`. A variation mustn't change an
+        event's fold, so that comes from the `nominal` chunk."""
+        rows = self.rows(chunk)
+        if nominal is not chunk and rows.events:
+            rows.per_event["key"] = self._plan_for(nominal, None, False).keys(nominal)
+        return self._scored(rows, None, False)[0]
+
     def _scored_there(
         self, known: SampleRecord | None, keep: bool, shipment: Shipment
     ) -> Predicted:
@@ -212,7 +227,8 @@ class Predictor:
             plan = replace(plan, replaced={"weight": "default(weights[0], 1)"})
         if not keep or not len(chunk):
             return plan
-        with EventScope(adapted(chunk, rename, defaults), plan.selection, raw=True) as scope:
+        branches = plan.branches(adapted(chunk, rename, defaults))
+        with EventScope(branches, plan.selection, raw=True) as scope:
             present = [name for name in self.description.selection.keep if _has(scope, name)]
         return replace(plan, selection=plan.selection.model_copy(update={"keep": present}))
 
@@ -229,10 +245,8 @@ class Predictor:
 
     def columns(self, rows: Rows, outputs: dict[str, Array], fold: Array) -> dict[str, Column]:
         """The outputs, `selected` and `fold` for every entry."""
-        values = {name: Numbers(column) for name, column in outputs.items()}
-        return aligned(rows, values, bool(self.description.selection.each)) | {
-            "fold": Numbers(fold)
-        }
+        columns = self.named.branches(rows, outputs, bool(self.description.selection.each))
+        return columns | {"fold": Numbers(fold)}
 
     def kept(self, rows: Rows) -> dict[str, Column]:
         """The kept branches. An empty input gets them too, so that hadd can merge its ntuple."""
@@ -272,15 +286,21 @@ def load(run: str | os.PathLike[str]) -> Predictor:
         ['score']
     """
     predictor = Predictor(load_model(Path(run)))
-    if probe := predictor.description.probe:
-        with at(file=os.fspath(run)):
-            found = predictor.probe_scores(probe)
-            if len(found) != len(probe.scores) or not same_scores(np.array(probe.scores), found):
-                raise InputError(
-                    "your own model or function no longer gives the scores that it gave in "
-                    "training, so its code has changed. Restore that, or train again"
-                )
+    with at(file=os.fspath(run)):
+        _require_same_code(predictor)
     return predictor
+
+
+def _require_same_code(predictor: Predictor) -> None:
+    for earlier in predictor.earlier.values():
+        _require_same_code(earlier)
+    if probe := predictor.description.probe:
+        found = predictor.probe_scores(probe)
+        if len(found) != len(probe.scores) or not same_scores(np.array(probe.scores), found):
+            raise InputError(
+                "your own model or function no longer gives the scores that it gave in "
+                "training, so its code has changed. Restore that, or train again"
+            )
 
 
 _LOADING = threading.Lock()
@@ -300,8 +320,10 @@ def _loaded_once(places: tuple[str, str], digest: str) -> Predictor:
     return predictor
 
 
-def same_scores(first: Array, second: Array) -> bool:
-    """To rounding, which differs with the machine and the batch size. Targets have units."""
+def same_scores(first: Array, second: Array, exceptions: float = 0) -> bool:
+    """To rounding, which differs with the machine and the batch size, in all but the share
+    `exceptions`. Targets have units."""
     sizes = np.abs(first[~np.isnan(first)])
     leeway = SCORE_TOLERANCE * max(1, float(np.median(sizes)) if len(sizes) else 1)
-    return np.allclose(first, second, SCORE_TOLERANCE, leeway, equal_nan=True)
+    close = np.isclose(first, second, SCORE_TOLERANCE, leeway, equal_nan=True)
+    return bool(np.count_nonzero(~close) <= np.ceil(exceptions * close.size))

@@ -34,7 +34,9 @@ def predictor_of(
         key: x for run in setup.earlier for key, x in (load_events(run.folder) or {}).items()
     }
     seen = note_events(dataset, splits, inherited)
-    predictor = Predictor(SavedModel(description, trained.networks, seen=seen))
+    models = setup.workflow.earlier_models.items()
+    earlier = {name: each.model for name, each in models if isinstance(each, Predictor)}
+    predictor = Predictor(SavedModel(description, trained.networks, seen=seen, earlier=earlier))
     functions = FUNCTIONS.own_names_in(description.selection.model_dump_json(exclude={"keep"}))
     if functions or description.model["type"] not in MODELS.entries:
         description.probe = probe = Probe(branches=_some_events(predictor, dataset))

@@ -28,6 +28,7 @@ def reopened_workflow(
             )
         changes = changes | {f"samples.{name}.arrays": arrays[name]}
     workflow = load_workflow(folder / "workflow.yaml", changes)
+    workflow.attach(predictor.earlier)
     if predictor.description.selection.format1:
         workflow = workflow.in_format1()
         for name, stored in workflow.samples.items():  # with the default weight that it had

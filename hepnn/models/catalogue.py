@@ -22,6 +22,7 @@ MODELS: Registry[type[Network]] = Registry(
         "cnn": "hepnn.models.cnn:CNN",
         "autoencoder": "hepnn.models.autoencoder:Autoencoder",
         "bdt": "hepnn.models.bdt:BDT",
+        "assigner": "hepnn.models.assigner:Assigner",
     },
 )
 

@@ -43,8 +43,10 @@ def load_pretrained(network: nn.Module, groups: list[Group], kinematic: int) -> 
     for name, tensor in own.items():
         shared = name.startswith(("body.", "head.hidden.", "event_scaling.", "event.bias"))
         if shared and (alike or "scaling" not in name):
-            tensor.copy_(stored[name])
-    own["head.output.weight"].mul_(QUIET)
+            # The toys have no sets of four particles, which start as triplets.
+            tensor.copy_(stored[re.sub(r"(scalings|starts)\.3", r"\1.2", name)])
+        elif name.endswith("output.weight"):
+            tensor.mul_(QUIET)
     own["event.weight"][:, : stored["event.weight"].shape[1]] = stored["event.weight"]
     for number, group in enumerate(groups):
         like = _likeness(group)

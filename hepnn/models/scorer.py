@@ -1,7 +1,7 @@
 """Trained networks as they are applied: with physical outputs, in ensembles, one for each fold."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -58,11 +58,12 @@ class Scorer(nn.Module):
 
 class Ensemble(nn.Module):
     """The scorers of one fold; without bagging, just one. Of several, it gives the mean of their
-    outputs and then their standard deviation; for an angle, both on the circle."""
+    outputs and then their standard deviation; for an angle, both on the circle. Last comes each
+    target's σ, if there is a scorer for its logarithm."""
 
-    def __init__(self, members: Sequence[Scorer]) -> None:
+    def __init__(self, members: Sequence[Scorer], log_sigma: Scorer | None = None) -> None:
         super().__init__()
-        self.members = nn.ModuleList(members)
+        self.members, self.log_sigma = nn.ModuleList(members), log_sigma
         self.eval()
 
     @property
@@ -77,9 +78,13 @@ class Ensemble(nn.Module):
     @property
     def stored(self) -> nn.Module:
         """The part whose state is a fold's file: a lone member's has no prefix."""
-        return self if len(self.members) > 1 else self.members[0]
+        return self if len(self.members) > 1 or self.log_sigma else self.members[0]
 
     def forward(self, batch: Batch) -> Tensor:
+        outputs = self._combined(batch)
+        return torch.cat([outputs, self.log_sigma(batch).exp()], 1) if self.log_sigma else outputs
+
+    def _combined(self, batch: Batch) -> Tensor:
         each: list[Tensor] = [member(batch) for member in self.members]
         if len(each) == 1:
             return each[0]
@@ -97,6 +102,13 @@ class Ensemble(nn.Module):
 def apply(module: Network | Ensemble, inputs: Inputs, rows: Array) -> Array:
     """The module's float32 outputs for `rows`, worked out a batch at a time."""
     network = module if isinstance(module, Network) else module.network
+    return in_batches(module, _columns(module), network, inputs, rows)
+
+
+def in_batches(
+    work: Callable[[Batch], Tensor], columns: int, network: Network, inputs: Inputs, rows: Array
+) -> Array:
+    """[rows, columns] of `work`, in batches that suit the network that it calls."""
     device = next(network.parameters()).device
     order, lengths = np.arange(len(rows)), np.zeros(len(rows), int)
     if lists := [values for values in inputs.values() if isinstance(values, Lists)]:
@@ -104,18 +116,18 @@ def apply(module: Network | Ensemble, inputs: Inputs, rows: Array) -> Array:
         lengths = np.sum(counts, axis=0)
         order = np.lexsort([*counts[1:], lengths])  # similar lengths need little padding
     size = network.scoring_rows(int(lengths.max(initial=1)))
-    result = np.empty((len(rows), _columns(module)), np.float32)
+    result = np.empty((len(rows), columns), np.float32)
     with torch.inference_mode():
         for start in range(0, len(rows), size):
             part = order[start : start + size]
-            result[part] = module(tensors(inputs, rows[part], device)).cpu().numpy()
+            result[part] = work(tensors(inputs, rows[part], device)).cpu().numpy()
     return result
 
 
 def _columns(module: Network | Ensemble) -> int:
     if isinstance(module, Network):
         return module.outputs
-    return module.scorers[0].outputs * min(len(module.members), 2)
+    return module.scorers[0].outputs * (min(len(module.members), 2) + bool(module.log_sigma))
 
 
 class FoldNetworks(list[Ensemble]):

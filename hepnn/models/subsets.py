@@ -15,28 +15,29 @@ from hepnn.models.layers import full_precision
 from hepnn.models.scaling import Standardise, floor_log
 from hepnn.models.shortcuts import Linear
 
-PAIRED, TRIPLED = 10, 7  # among this many leading particles
+Reach = tuple[int, ...]
+"""Among how many leading particles single ones, pairs, triplets and so on have states."""
+REACH, TYPICAL = (1000, 10, 7), 7
 HARMONICS = (2.0, 4.0, 8.0)  # of log mass, so that a narrow peak is easy to learn
 INVARIANTS = 9
 
 
-def subset_counts(particles: int) -> list[int]:
-    """How many single particles, pairs and triplets have a state, as far as there are any."""
-    counts = particles, comb(min(particles, PAIRED), 2), comb(min(particles, TRIPLED), 3)
+def subset_counts(particles: int, reach: Reach) -> list[int]:
+    """How many subsets of each size have a state, as far as there are any."""
+    counts = (comb(min(particles, among), size) for size, among in enumerate(reach, 1))
     return [count for count in counts if count]
 
 
 @cache
-def members_of(particles: int) -> Array:
+def members_of(particles: int, reach: Reach = REACH) -> Array:
     """[subsets, particles]: 1 where the particle belongs to the subset."""
-    reach = {1: particles, 2: min(particles, PAIRED), 3: min(particles, TRIPLED)}
-    subsets = [s for order, n in reach.items() for s in combinations(range(n), order)]
+    subsets = [s for k, n in enumerate(reach, 1) for s in combinations(range(min(particles, n)), k)]
     return np.array([[i in subset for i in range(particles)] for subset in subsets], np.float32)
 
 
-def _related(particles: int) -> Array:
+def _related(particles: int, reach: Reach) -> Array:
     """[3, subsets, subsets]: a subset's parts, those that contain it, and those apart from it."""
-    members = members_of(particles)
+    members = members_of(particles, reach)
     common, own, other = members @ members.T, members.sum(1)[:, None], members.sum(1)[None]
     return np.stack(
         [
@@ -48,12 +49,12 @@ def _related(particles: int) -> Array:
 
 
 @cache
-def _relations(particles: int, typical: int) -> Array:
+def _relations(particles: int, typical: int, reach: Reach) -> Array:
     """Weights that give each relation's mean in an event of `typical` particles."""
-    firsts = np.cumsum([0, *subset_counts(typical)[:-1]])
-    partners = _related(typical)[:, firsts].sum(-1).clip(min=1)
-    orders = members_of(particles).sum(1).astype(int) - 1
-    return np.asarray(_related(particles) / partners[:, orders, None], np.float32)
+    firsts = np.cumsum([0, *subset_counts(typical, reach)[:-1]])
+    partners = _related(typical, reach)[:, firsts].sum(-1).clip(min=1)
+    orders = members_of(particles, reach).sum(1).astype(int) - 1
+    return np.asarray(_related(particles, reach) / partners[:, orders, None], np.float32)
 
 
 class Subsets(nn.Module):
@@ -61,13 +62,20 @@ class Subsets(nn.Module):
     subsets that contain it and from those that it has nothing in common with."""
 
     def __init__(
-        self, slots: int, packed: bool, nodes: int, message: int, depth: int, activation: str
+        self,
+        slots: int,
+        packed: bool,
+        nodes: int,
+        message: int,
+        depth: int,
+        activation: str,
+        reach: Reach = REACH,
     ) -> None:
         super().__init__()
-        self.packed, orders = packed, len(subset_counts(slots))
+        self.packed, self.reach, orders = packed, reach, len(subset_counts(slots, reach))
         self.fewest = orders
         """The places that a batch needs, for every order to have a subset."""
-        self.typical = TRIPLED if packed else slots
+        self.typical = TYPICAL if packed else slots
         self.scalings = nn.ModuleList(
             Standardise(INVARIANTS, robust=True, least=0.02) for _ in range(orders)
         )
@@ -77,9 +85,11 @@ class Subsets(nn.Module):
         self.blocks = nn.ModuleList(_Block(nodes, message, activation) for _ in range(depth))
         self.summary = 2 * nodes * orders
 
-    @staticmethod
-    def states(particles: int) -> int:
-        return sum(subset_counts(particles))
+    def counts(self, particles: int) -> list[int]:
+        return subset_counts(particles, self.reach)
+
+    def states(self, particles: int) -> int:
+        return sum(self.counts(particles))
 
     def _invariants(self, cloud: Cloud, members: Tensor) -> tuple[Tensor, Tensor]:
         """[invariants, subsets, rows], and which subsets exist."""
@@ -123,9 +133,9 @@ class Subsets(nn.Module):
 
     def fit(self, cloud: Cloud) -> None:
         width = cloud.mask.shape[1]
-        invariants, exists = self._invariants(cloud, torch.tensor(members_of(width)))
+        invariants, exists = self._invariants(cloud, torch.as_tensor(members_of(width, self.reach)))
         known = torch.where(exists, invariants, torch.nan).permute(1, 2, 0)
-        parts = known.split_with_sizes(subset_counts(width))
+        parts = known.split_with_sizes(self.counts(width))
         for scaling, part in zip(self.scalings, parts, strict=True):
             assert isinstance(scaling, Standardise)
             scaling.calibrate(part)
@@ -134,27 +144,24 @@ class Subsets(nn.Module):
     def subset_states(self, cloud: Cloud, particles: Tensor) -> Tensor:
         """[subsets, rows, nodes], with zeros for those that don't exist."""
         width, device = particles.shape[1], particles.device
-        members = torch.tensor(members_of(width), device=device)
+        members = torch.as_tensor(members_of(width, self.reach), device=device)
         with full_precision(particles):
             invariants, exists = self._invariants(cloud, members)
-            parts = invariants.split_with_sizes(subset_counts(width), 1)
+            parts = invariants.split_with_sizes(self.counts(width), 1)
             inputs = [_encoded(x.flatten(1), s) for x, s in zip(parts, self.scalings, strict=True)]
         h = torch.cat([start(x) for start, x in zip(self.starts, inputs, strict=True)])
-        h = h.view(len(members), -1).addmm_(
+        h = h.view(len(members), -1).addmm(
             members.to(h.dtype), particles.transpose(0, 1).flatten(1)
         )
-        h = h.view(len(members), -1, particles.shape[2])
-        mask = exists[..., None].to(h.dtype)
-        relations = torch.tensor(_relations(width, self.typical), device=device).to(h.dtype)
+        h, mask = h.view(-1, particles.shape[2]), exists[..., None].to(h.dtype)
+        relations = torch.as_tensor(_relations(width, self.typical, self.reach)).to(h)
         for block in self.blocks:
             h = block(h, mask, relations)
-        return h * mask
+        return h.view(len(members), -1, h.shape[1]) * mask
 
     def pooled(self, states: Tensor, width: int) -> Tensor:
-        summary, typical = [], subset_counts(self.typical)
-        for part, count in zip(
-            states.split_with_sizes(subset_counts(width)), typical, strict=False
-        ):
+        summary, typical = [], self.counts(self.typical)
+        for part, count in zip(states.split_with_sizes(self.counts(width)), typical, strict=False):
             # An absent subset counts as zeros, also where the batch has no place for it.
             absent = self.packed or len(part) < count
             summary += [part.sum(0) / count, part.amax(0).relu() if absent else part.amax(0)]
@@ -182,14 +189,17 @@ class _Block(nn.Module):
         self.change = nn.Sequential(ACTIVATIONS[activation](), Linear(nodes, nodes))
 
     def forward(self, h: Tensor, mask: Tensor, relations: Tensor) -> Tensor:
+        """`h` is [subsets · rows, nodes]: autograd would copy a view that changes in place."""
         # Without a weight and a bias, torch's kernel isn't vectorised.
         x = nn.functional.layer_norm(
             h, (nodes := h.shape[-1],), h.new_ones(nodes), h.new_zeros(nodes)
         )
-        total = self.own(x.flatten(0, 1))
-        sent = (x[..., : self.message] * mask).flatten(1)
-        for relation, layer in zip(relations, self.heard, strict=True):
-            assert isinstance(layer, nn.Linear)
-            total.addmm_((relation @ sent).view(-1, self.message), layer.weight.T.to(total.dtype))
-        result: Tensor = self.change(total).view_as(h).add_(h)
+        subsets, message = len(mask), self.message
+        sent = (x[:, :message].view(subsets, -1, message) * mask).mT.flatten(1)
+        heard = (relations.flatten(0, 1) @ sent).view(len(relations), subsets, message, -1)
+        # One product for all relations, with the long axis last: MKL is slow for narrow results.
+        heard = heard.transpose(1, 2).reshape(len(relations) * message, -1)
+        weight = torch.cat([layer.get_parameter("weight") for layer in self.heard], 1)
+        total = self.own(x)
+        result: Tensor = self.change(total.addmm_(heard.T, weight.T.to(total.dtype))).add_(h)
         return result

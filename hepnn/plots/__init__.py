@@ -4,7 +4,7 @@ from hepnn.plots.classification import confusion, decision_boundary, roc, score_
 from hepnn.plots.diagnostics import efficiencies, importance, input_shapes, losses, sculpting
 from hepnn.plots.images import mean_images
 from hepnn.plots.look import histogram, style
-from hepnn.plots.regression import residuals
+from hepnn.plots.regression import pulls, residuals
 
 __all__ = [
     "confusion",
@@ -15,6 +15,7 @@ __all__ = [
     "input_shapes",
     "losses",
     "mean_images",
+    "pulls",
     "residuals",
     "roc",
     "score_shapes",

@@ -6,9 +6,9 @@ from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
 from hepnn.core.columns import Array
-from hepnn.evaluation.regression import residual_summary
+from hepnn.evaluation.regression import COVERAGE, residual_summary
 from hepnn.features.kinematics import delta_phi
-from hepnn.plots.look import draw, edges_for, histogram, panels, verbatim
+from hepnn.plots.look import draw, edges_for, histogram, legend, panels, verbatim
 
 
 def residuals(
@@ -76,4 +76,37 @@ def residuals(
     profile.set(xlabel=f"True {label}", ylabel="Predicted − true")
     profile.legend(loc="upper center", ncols=2, frameon=False)
     profile.margins(y=0.2)
+    return figure
+
+
+def pulls(
+    values: Array, weights: Array, coverage: Array, name: str, events: Array | None = None
+) -> Figure:
+    """The pulls beside a Gaussian, and the share of them within ±1 along σ.
+
+    Args:
+        values: Each (predicted − true) / σ.
+        weights: Each value's weight.
+        coverage: For some bins of σ: its median, the share, and the share's error.
+        name: The quantity's name.
+        events: Each value's event. Values of one event fluctuate together.
+
+    Example:
+        >>> values = np.random.default_rng(0).normal(size=500)
+        >>> figure = pulls(values, np.ones(500), np.array([[2.0, 0.67, 0.02]]), "pt")
+    """
+    figure, (spread, along) = panels(columns=2)
+    edges, x = np.linspace(-5, 5, 51), np.linspace(-5, 5, 200)
+    filled = histogram(values, edges, weights, events=events)
+    draw(spread, filled, errors=True, linewidth=2, label=verbatim(name, 20))
+    height = weights.sum() * (edges[1] - edges[0]) / np.sqrt(2 * np.pi)
+    spread.plot(x, height * np.exp(-(x**2) / 2), "--", label="Unit Gaussian")
+    spread.set(xlabel="(Predicted − true) / σ", ylabel="Events", xlim=(-5, 5))
+    legend(spread, headroom=1.15)
+    along.axhline(COVERAGE, color="grey", linewidth=1, linestyle=":")
+    along.errorbar(coverage[:, 0], coverage[:, 1], coverage[:, 2], fmt="o")
+    along.set(xlabel=f"σ of {verbatim(name, 20)}", ylabel="Share within ±σ")
+    along.set_ylim(
+        np.nanmin([0.5, *coverage[:, 1]]) - 0.02, np.nanmax([0.85, *coverage[:, 1]]) + 0.02
+    )
     return figure

@@ -40,9 +40,8 @@ def write_report(
             Section(title, [save_picture(f, folder / "plots", n, c) for n, c, f in figures], listed)
             for title, figures, listed in parts
         ]
-    targets = ", ".join(results.dataset.target_names) or "its own inputs"
     subtitle = [
-        " against ".join(task.labels) or f"Regression of {targets}",
+        task.summary,
         f"{'pre-trained ' * model.get('pretrained', False)}{model['type']} with "
         f"{model['parameters']:,} parameters",
         f"{metrics['test']['events']:,} test events in {results.splits.splitter}",
@@ -119,8 +118,9 @@ def _spectators(results: Results, metrics: Metrics) -> Figures:
         return
     if results.task.labels:
         rows = rows[results.table.label[rows] >= max(len(dataset.task.signals), 1)]
-    score, weights = results.scores[rows, 0], results.splits.test_weight[rows]
-    what = "background" if results.task.labels else results.outputs.evaluated[0]
+    score = results.scores[rows, results.outputs.evaluated.index(results.outputs.main)]
+    weights = results.splits.test_weight[rows]
+    what = "background" if results.task.labels else results.outputs.main
     cuts = {"No cut": np.ones(len(rows), bool)}
     for share in (0.5, 0.1, 0.02) if results.task.labels else (0.5, 0.1):
         cut = np.quantile(score, 1 - share)

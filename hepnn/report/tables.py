@@ -1,7 +1,7 @@
 """Metrics as the report's and the terminal's tables."""
 
 from hepnn.core.tables import ReportTable
-from hepnn.evaluation.metrics import Metrics, estimate
+from hepnn.evaluation.metrics import Metrics, estimate, metric_label
 from hepnn.tasks.catalogue import TASKS
 from hepnn.training.extensions.catalogue import extension_tables
 
@@ -35,13 +35,19 @@ def training_tables(metrics: Metrics) -> list[ReportTable]:
     ]
     ids = metrics["event_id"]
     note = f"The fold is a hash of {ids if isinstance(ids, str) else ', '.join(ids)}."
-    header = ["Fold", "Training events", "Validation events", "Epoch kept", f"Test {key.upper()}"]
+    header = [
+        "Fold",
+        "Training events",
+        "Validation events",
+        "Epoch kept",
+        f"Test {metric_label(key)}",
+    ]
     tables = [ReportTable("Networks", header, rows, note)]
     if check := metrics.get("overtraining"):
         tests = check.get("kolmogorov_smirnov", {})
         header = [
-            f"{key.upper()} on training events",
-            "On test events",
+            f"Training {metric_label(key)}",
+            f"Test {metric_label(key)}",
             *(f"KS p-value, {n}" for n in tests),
         ]
         row = [str(estimate(check[name], key)) for name in ("train", "test")]

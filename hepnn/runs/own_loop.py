@@ -104,6 +104,8 @@ def folds(
         for extension in setup.extensions:
             message = "this is part of hepnn's own training loop; drop it"
             raise WorkflowError(message, key=("train", extension.key))
+        for key in ("assign", "train.uncertainty"):
+            setup.task.refuse(key, "only hepnn's own training loop can do this")
         stack = ExitStack()
         dataset = copy.copy(stack.enter_context(read_for_training(setup.preflight(shown), shown)))
         splits = split(dataset)

@@ -19,7 +19,10 @@ from hepnn.workflow.schema import Selection, Workflow
 
 HELD_OUT = 0.2
 SIZES = {"hidden", "nodes", "depth", "members", "particle_hidden", "filters", "latent", "trees"}
-_TRUTH = {"samples", "luminosity", "targets", "classes", "signal", "select", "each", "split"}
+_TRUTH = {
+    *("samples", "luminosity", "select", "each", "split"),
+    *("targets", "assign", "classes", "signal"),
+}
 
 
 @dataclass

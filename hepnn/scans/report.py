@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from hepnn import __version__, plots
 from hepnn.core.tables import ReportTable
 from hepnn.evaluation import Estimate
-from hepnn.evaluation.metrics import Metrics, estimate
+from hepnn.evaluation.metrics import Metrics, estimate, metric_label
 from hepnn.plots import scans
 from hepnn.plots.report import Page, Section, save_picture, write_page
 from hepnn.studies.network_size import node_tables, profile_figures
@@ -45,7 +45,7 @@ def _test_metrics(metrics: Metrics) -> dict[str, Callable[[Metrics], Estimate]]:
         measured["Test AUC"] = lambda test: estimate(test, "auc")
     elif any(tests):
         name = TASKS[metrics["points"][0]["task"]].metric_name
-        measured[f"Test {name.upper()}"] = lambda test: estimate(test, name)
+        measured[f"Test {metric_label(name)}"] = lambda test: estimate(test, name)
     if cuts := [t["best_cut"] for t in tests if t.get("best_cut", {}).get("assumed_yields")]:
         measured[merit_name(cuts[0])] = lambda test: estimate(
             test.get("best_cut", {}), "significance"

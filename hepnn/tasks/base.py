@@ -15,7 +15,7 @@ from hepnn.core.tables import ReportTable
 from hepnn.datasets.dataset import Dataset
 from hepnn.datasets.labelling import Labelling
 from hepnn.evaluation.estimate import weighted_mean
-from hepnn.evaluation.metrics import Metrics, estimate
+from hepnn.evaluation.metrics import Metrics, estimate, metric_label
 from hepnn.tasks.outputs import Outputs
 from hepnn.tasks.results import OneVsRest, Results
 from hepnn.training.objective import Objective
@@ -62,6 +62,8 @@ class Task(Labelling):
         if (self.workflow.model.type or "").lower() == "autoencoder" and not self.self_supervised:
             message = "an autoencoder reconstructs, and nothing else does"
             raise WorkflowError(message, key=("model", "type"))
+        if not self.workflow.targets:
+            self.refuse("train.uncertainty", "only a regression's targets have a σ")
         for name, sample in self.workflow.samples.items():
             if sample.parameters:
                 self.validate_parameters(name)
@@ -123,7 +125,7 @@ class Task(Labelling):
     @property
     def importance_name(self) -> str:
         """What a loss of `merit` is called in a plot."""
-        return "AUC lost" if self.labels else f"{self.metric_name.upper()} gained"
+        return "AUC lost" if self.labels else f"{metric_label(self.metric_name)} gained"
 
     def metric(self, results: Results, rows: Array, scores: Array) -> Metrics:
         """The main metric on some of the table's rows; empty if they don't allow it."""
@@ -156,6 +158,12 @@ class Task(Labelling):
 
     # The report
 
+    @property
+    def summary(self) -> str:
+        """What the networks do, in a few words."""
+        targets = ", ".join(self.workflow.targets) or "its own inputs"
+        return " against ".join(self.labels) or f"Regression of {targets}"
+
     def result_figures(self, results: Results, metrics: Metrics) -> Figures:
         return iter(())
 
@@ -166,7 +174,10 @@ class Task(Labelling):
     def headline(cls, metrics: Metrics) -> list[tuple[str, str]]:
         """The names and values that lead the report."""
         return [
-            (f"Test {cls.metric_name.upper()}", str(estimate(metrics["test"], cls.metric_name)))
+            (
+                f"Test {metric_label(cls.metric_name)}",
+                str(estimate(metrics["test"], cls.metric_name)),
+            )
         ]
 
     @classmethod

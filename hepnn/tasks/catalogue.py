@@ -9,6 +9,7 @@ TASKS: Registry[type[Task]] = Registry(
     "task",
     "hepnn.tasks",
     {
+        "assign": "hepnn.tasks.assign.task:Assign",
         "regress": "hepnn.tasks.regress:Regress",
         "reconstruct": "hepnn.tasks.reconstruct:Reconstruct",
         "parameterised": "hepnn.tasks.parameterised:Parameterised",

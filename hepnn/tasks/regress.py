@@ -15,12 +15,13 @@ from hepnn.datasets.ranges import ALL_CHANNELS
 from hepnn.evaluation import residual_summary
 from hepnn.evaluation.estimate import weighted_mean
 from hepnn.evaluation.metrics import Metrics, estimate
-from hepnn.evaluation.regression import residuals_of
+from hepnn.evaluation.regression import pull_summary, residuals_of
 from hepnn.events.packing import quantities
 from hepnn.expressions.parsing import parse
 from hepnn.tasks.angles import angle_start
 from hepnn.tasks.base import Figures, Task, mean_with_pulls
 from hepnn.tasks.outputs import Outputs
+from hepnn.tasks.pulls import coverage_along_sigma, coverage_checks, pull_table, pulls_and_sigmas
 from hepnn.tasks.results import Results
 from hepnn.training.objective import Objective
 from hepnn.workflow.schema import Workflow
@@ -81,12 +82,16 @@ class Regress(Task):
     def tallied(
         self, names: Outputs, outputs: Mapping[str, Array], values: Mapping[str, Array]
     ) -> dict[str, Array]:
-        """Each target's residual, and their mean square."""
+        """Each target's residual and pull, and the residuals' mean square."""
         if "targets" not in values:
             return {}
         predicted = np.stack([outputs[name] for name in names.evaluated], 1)
         residuals = residuals_of(values["targets"], predicted, names.angles)
         tallied = dict(zip(names.evaluated, residuals.T, strict=True))
+        for name in (
+            name for name in names.evaluated if names.sigmas and f"{name}_sigma" in outputs
+        ):
+            tallied[f"{name} pull"] = tallied[name] / outputs[f"{name}_sigma"]
         return tallied | {_MEAN_SQUARE: np.square(residuals).mean(1)}
 
     def _squares(self, results: Results, rows: Array, scores: Array) -> Array:
@@ -109,11 +114,18 @@ class Regress(Task):
         for name in results.outputs.evaluated:
             residual = results.tallies.tested(name)
             summary = residual_summary(0, residual.value, *residual.weighting)
+            if f"{name} pull" in results.tallies.all:
+                pull = results.tallies.tested(f"{name} pull")
+                summary |= pull_summary(pull.value, *pull.weighting)
             targets[name] = {
                 k: v for key, each in summary.items() for k, v in each.named(key).items()
             }
         square = results.tallies.tested(_MEAN_SQUARE)
         return weighted_mean(square.value, *square.weighting).named("mse") | {"targets": targets}
+
+    def add_metrics(self, results: Results, metrics: Metrics) -> None:
+        if results.outputs.sigmas:
+            metrics["coverage"] = coverage_along_sigma(results)
 
     def checks(self, results: Results, metrics: Metrics) -> Iterator[Check]:
         rows, problems = results.splits.test, []
@@ -129,6 +141,7 @@ class Regress(Task):
                 problems.append(f"The prediction of {name} is no better than its mean.")
         passed = "Each target is predicted better than by its mean."
         yield from verdict("Prediction", problems, passed) if len(rows) else ()
+        yield from coverage_checks(metrics) if "coverage" in metrics else ()
 
     def result_figures(self, results: Results, metrics: Metrics) -> Figures:
         from hepnn import plots
@@ -141,11 +154,23 @@ class Regress(Task):
                 truths[:, k], results.scores[rows, k], weights, name, events, periodic
             )
             yield f"residuals_{name}", f"{name} on test events, in its own units.", figure
+            if results.outputs.sigmas:
+                bins = [
+                    (own["sigma"], *estimate(own, "coverage")) for own in metrics["coverage"][name]
+                ]
+                pulls = pulls_and_sigmas(results, k)[0]
+                caption = f"The pulls of {name}, and how often ±σ holds its true value."
+                yield (
+                    f"pulls_{name}",
+                    caption,
+                    plots.pulls(pulls, weights, np.array(bins), name, events),
+                )
 
     @classmethod
     def headline(cls, metrics: Metrics) -> list[tuple[str, str]]:
         targets = list(metrics["test"]["targets"].items())
         keys = ["resolution", "bias"] if len(targets) == 1 else ["resolution"]
+        keys += ["coverage"] * ("coverage" in metrics and len(targets) <= 2)
         return [(f"{name} {key}", str(estimate(m, key))) for name, m in targets[:4] for key in keys]
 
     @classmethod
@@ -153,7 +178,8 @@ class Regress(Task):
         keys, targets = ("bias", "resolution", "mse"), metrics["test"]["targets"]
         rows = [[name, *(str(estimate(m, key)) for key in keys)] for name, m in targets.items()]
         note = "The mean, the standard deviation and the mean square of predicted − true."
-        return [ReportTable("Residuals", ["Target", "Bias", "Resolution", "MSE"], rows, note)]
+        tables = [ReportTable("Residuals", ["Target", "Bias", "Resolution", "MSE"], rows, note)]
+        return [*tables, pull_table(targets)] if "coverage" in metrics else tables
 
 
 def _words(node: ast.AST, workflow: Workflow, seen: set[str]) -> Iterator[str]:

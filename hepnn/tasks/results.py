@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -91,6 +91,11 @@ class Results:
         return {}
 
     @cached_property
+    def derived(self) -> dict[str, Any]:
+        """What the task works out once, for both its metrics and its figures."""
+        return {}
+
+    @cached_property
     def curves(self) -> dict[str, OneVsRest]:
         """The task's, by name. The first gives the working points."""
         curves = self.task.curves(self).items()
@@ -106,7 +111,8 @@ class Results:
         """The task's main metric of these networks, on the table's test events."""
         score = partial(networks.scores, fold=self.splits.fold)
         own = networks is self.networks
-        outputs = self.table_outputs() if own else self.outputs.compute(score, self.table.inputs)
+        named = replace(self.outputs, sigmas=networks[0].log_sigma is not None)
+        outputs = self.table_outputs() if own else named.compute(score, self.table.inputs)
         other = replace(self, networks=networks, table_outputs=lambda: outputs).of_table_alone(True)
         name = self.task.metric_name
         return estimate(self.task.test_metrics(other), name).named(name)

@@ -24,7 +24,7 @@ from hepnn.training.description import Description, describe
 from hepnn.training.devices import choose_device
 from hepnn.training.extensions.callbacks import Callback, Callbacks
 from hepnn.training.extensions.catalogue import EXTENSIONS, extensions_of
-from hepnn.training.extensions.earlier_run import EarlierRun
+from hepnn.training.extensions.earlier_run import EarlierRun, attach_runs
 from hepnn.training.fitting import Fitting, Trained
 from hepnn.training.sizing import require_room
 from hepnn.workflow.learning import Model
@@ -42,6 +42,7 @@ class TrainingSetup:
         callbacks: Sequence[Callback] = (),
     ) -> None:
         self.workflow, self.task = workflow, task_of(workflow)
+        self._from_runs = attach_runs(workflow, load)
         with workflow.located():
             self.extensions = extensions_of(self.task, load)
         if callbacks:
@@ -51,9 +52,8 @@ class TrainingSetup:
     @property
     def own_files(self) -> list[str]:
         """The workflow and the earlier runs' models, which no output may replace."""
-        return [
-            str(path) for path in (self.workflow.file, *(e.folder for e in self.earlier)) if path
-        ]
+        folders = (run.folder for run in (*self.earlier, *self._from_runs))
+        return [str(path) for path in (self.workflow.file, *folders) if path]
 
     def preflight(self, progress: Progress = SILENT, identity: Identity | None = None) -> Preflight:
         """Everything that can be refused before long work starts."""
@@ -81,6 +81,7 @@ class TrainingSetup:
         if first:
             layout = found.layout or common_layout([rows.layout for rows in first])
             objective = task.objective(targets)
+            layout = objective.with_outputs(layout)
             with at("model"):
                 model = model_options(objective, layout, workflow.model, 1, self.extensions)
                 if issubclass(kind := model_class(model["type"]), SelfFitting):
@@ -91,6 +92,7 @@ class TrainingSetup:
     def _refuse_clashes(self, targets: Sequence[str]) -> None:
         workflow, saved = self.workflow, self.task.saved_names(targets, 1)
         outputs = self.task.outputs(*saved, workflow.points, (workflow.model.ensemble or 1) > 1)
+        outputs = replace(outputs, sigmas=workflow.train.uncertainty)
         varying = [*outputs.names, "selected", "weight"]
         varied = [f"{name}__{variation}" for name in varying for variation in workflow.variations]
         with at("keep" if workflow.keep else "targets"):
@@ -101,7 +103,7 @@ class TrainingSetup:
         workflow, objective = self.workflow, self.task.objective_for(dataset)
         missing = tuple(sorted(dataset.counted("missing", "train")))
         layout = dataset.preflight.layout or replace(dataset.layout, gaps=missing)
-        layout = replace(layout, vectors=objective.vectors, angles=objective.angles)
+        layout = objective.with_outputs(layout)
         counts = dataset.totals[dataset.with_use("train"), :, ROWS].sum(0)
         # Streamed rows come pool by pool, so a short training would miss most of a rare class.
         largest = counts.max() / max(counts.sum(), 1) * dataset.complete
@@ -143,7 +145,7 @@ class TrainingSetup:
             *((EXTENSIONS, key) for key in workflow.train.extensions),
         ]
         code = [registry.digest(name) for registry, name in used]
-        starts = [earlier.digest for earlier in self.earlier]
+        starts = [earlier.digest for earlier in (*self.earlier, *self._from_runs)]
         parts = (
             __version__,
             workflow.model_dump_json(exclude=ignored),

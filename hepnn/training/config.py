@@ -107,7 +107,11 @@ def model_options(
     for extension in extensions:
         given = extension.model(given)
     with at("model", "type"):
-        return resolve_model({"type": objective.model} | given, layout, rows, objective.regression)
+        if objective.assignment and given.get("type", "assigner").lower() != "assigner":
+            raise WorkflowError(f"only an 'assigner' finds daughters, and not '{given['type']}'")
+        return resolve_model(
+            {"type": objective.model} | given, layout, rows, objective.needs_precision
+        )
 
 
 def resolve(
@@ -133,8 +137,8 @@ def resolve(
     elif not any(parameter.requires_grad for parameter in network.parameters()):
         raise WorkflowError("the network has no parameter that can be trained", key=("model",))
     afresh = settings.start_from is None and "init" not in options
-    pretrained = network.pretrained_recipe(useful, objective.regression) if afresh else None
-    recipe = pretrained or network.recipe(useful, objective.regression)
+    pretrained = network.pretrained_recipe(useful, objective.needs_precision) if afresh else None
+    recipe = pretrained or network.recipe(useful, objective.needs_precision)
     for extension in extensions:
         recipe = extension.recipe(network, recipe, useful)
     settings = _with_hardware(settings, objective)

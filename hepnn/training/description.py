@@ -50,6 +50,8 @@ class Description(BaseModel):
     selection: Selection
     layout: Layout
     model: dict[str, Any]
+    sigma_model: dict[str, Any] | None = None
+    """Of the networks that give each target's σ."""
     labels: list[str]
     targets: list[str]
     folds: Folds
@@ -102,6 +104,7 @@ def describe(
         selection=workflow.selection,
         layout=config.layout,
         model=config.model,
+        sigma_model=trained.sigma_model,
         labels=names[0],
         targets=names[1],
         folds=splits.folds,

@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -24,6 +25,7 @@ from hepnn.training.pacing import affordable_steps
 from hepnn.training.ranks import ALONE, Ranks
 from hepnn.training.rounds import fit_in_rounds
 from hepnn.training.trainer import Trainer
+from hepnn.training.uncertainty import calibrate, sigma_config
 
 
 @dataclass
@@ -38,6 +40,8 @@ class Trained:
     """What the recipe asks for, whatever `max_time` allowed."""
     references: dict[str, FoldNetworks] = field(default_factory=dict)
     """By an extension's name, the networks as they are without it."""
+    sigma_model: dict[str, Any] | None = None
+    """With `train.uncertainty`: the keys of the networks that give σ."""
 
     @property
     def unfinished(self) -> bool:
@@ -135,6 +139,7 @@ class Fitting:
         if config.settings.max_time:
             jobs = self._jobs(config, extensions)
             networks = len(jobs) * (1 + sum(each.has_reference for each in extensions))
+            networks += self.splits.folds.count * config.settings.uncertainty
             pace = _Pace(jobs[0], networks, self.splits, self._checkpoint("steps"), self.ranks)
             config = pace.config
         jobs, results = self._jobs(config, extensions), []
@@ -154,7 +159,30 @@ class Fitting:
                 jobs[:: config.members], networks_of_folds, histories, strict=True
             )
         ]
-        return Trained(config, networks_of_folds, histories, validation, wanted_steps)
+        trained = Trained(config, networks_of_folds, histories, validation, wanted_steps)
+        if config.settings.uncertainty:
+            self._add_sigmas(trained)
+        return trained
+
+    def _add_sigmas(self, trained: Trained) -> None:
+        configs, member = (
+            (sigma_config(trained.config, own) for own in trained.networks),
+            trained.config.members,
+        )
+        jobs = [
+            Job(self.dataset, config, (), k, member, self._checkpoint(f"sigma-{k}"))
+            for k, config in enumerate(configs)
+        ]
+        self.progress.start("Training the uncertainties", sum(j.config.recipe.steps for j in jobs))
+        for job, (state, _), ensemble in zip(
+            jobs, self._results(jobs), trained.networks, strict=True
+        ):
+            log_sigma = job.scorer(state).eval()
+            calibrate(
+                log_sigma, ensemble, training_set_of(self.dataset, self.splits, job.fold, member)
+            )
+            ensemble.log_sigma = log_sigma
+        trained.sigma_model = jobs[0].config.model
 
     def add_references(self, trained: Trained, extensions: Sequence[Extension]) -> None:
         """Train the networks again without each extension that measures its effect that way."""

@@ -41,12 +41,11 @@ class Gradients:
         for rows in map(buffer.order.take, batches):
             for group in self.groups:
                 group.tensor.grad = None
+            batch, own = tensors(buffer.table.inputs, rows, device), rows_of(targets, rows)
             with torch.enable_grad():
                 with torch.autocast(device.type, torch.bfloat16, self.mixed):
-                    outputs = self.network.member_outputs(
-                        tensors(buffer.table.inputs, rows, device)
-                    )
-                loss = self.learner.training_loss(outputs.float(), rows_of(targets, rows))
+                    outputs = self.learner.loss.training_outputs(self.network, batch, own["truth"])
+                loss = self.learner.training_loss(outputs.float(), own)
                 torch.autograd.backward(loss + self.network.penalty(self.effective_rows))
             yield loss.detach()
 

@@ -8,9 +8,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from hepnn.core.columns import Array
+from hepnn.core.parents import NONE
 from hepnn.datasets.training_set import TrainingSet
 from hepnn.events.table import Table
-from hepnn.models.scorer import Scorer
+from hepnn.models.assigner import Assigner
+from hepnn.models.base import Batch, Network
+from hepnn.models.scorer import Scorer, apply, in_batches
 from hepnn.workflow.learning import Train
 
 ClosedForm = Callable[[Tensor, Tensor, Tensor], tuple[Tensor, Tensor]]
@@ -30,6 +33,14 @@ class Loss:
     def truth(self, table: Table) -> Tensor:
         """What the outputs are compared with, for each row."""
         return torch.from_numpy(table.label).long()
+
+    def training_outputs(self, network: Network, batch: Batch, truth: Tensor) -> Tensor:
+        """What the loss takes, as [members, rows, outputs]."""
+        return network.member_outputs(batch)
+
+    def validation_outputs(self, network: Network, table: Table, rows: Array) -> Array:
+        """The same for the members together, as [rows, outputs]."""
+        return apply(network, table.inputs, rows)
 
     def __call__(self, outputs: Tensor, truth: Tensor, weights: Tensor) -> Tensor:
         """The weighted loss of each row, from outputs of [members, rows, outputs]."""
@@ -87,7 +98,7 @@ class Distance(Loss):
     def __init__(self, scorer: Scorer, events: TrainingSet, settings: Train) -> None:
         super().__init__(scorer, events, settings)
         self.name, self.angles = settings.loss, [k for k, _ in scorer.angles]
-        columns = np.ascontiguousarray(self._encoded(events.table.values["targets"][events.rows]).T)
+        columns = np.ascontiguousarray(self._encoded(self.values(events.table, events.rows)).T)
         self.ends = low, high = columns.min(1), columns.max(1)
         self.centre, self.scale = columns.mean(1), np.where(high > low, columns.std(1), 1)
         for px in scorer.network.layout.vectors if scorer.network.turns_vectors else ():
@@ -102,8 +113,12 @@ class Distance(Loss):
     def adopt_scaling(self, scorer: Scorer) -> None:
         self.centre, self.scale = (x.cpu().double().numpy() for x in (scorer.centre, scorer.scale))
 
+    def values(self, table: Table, rows: Array | slice) -> Array:
+        """What is to be predicted for these rows."""
+        return table.values["targets"][rows]
+
     def truth(self, table: Table) -> Tensor:
-        return self.as_outputs(table.values["targets"])
+        return self.as_outputs(self.values(table, slice(None)))
 
     def as_outputs(self, scores: Array) -> Tensor:
         return self._standardised(self._encoded(scores))
@@ -136,11 +151,32 @@ class ReconstructionError(Loss):
     """The network's first output is its own error. Under a negative weight, an error that grew
     without bound would pay, so past a few times an untrained network's it counts against."""
 
+    ceiling = 4
+
     def __call__(self, outputs: Tensor, truth: Tensor, weights: Tensor) -> Tensor:
         error = outputs[..., 0].mean(0)
         if not self.signed:
             return weights * error
-        return weights * error.clamp(max=4) + weights.abs() * (error - 4).clamp(min=0)
+        excess = (error - self.ceiling).clamp(min=0)
+        return weights * (error - excess) + weights.abs() * excess
+
+
+class AssignmentLikelihood(ReconstructionError):
+    """−ln of the probability of the true assignment, for each daughter."""
+
+    def truth(self, table: Table) -> Tensor:
+        return torch.from_numpy(np.nan_to_num(table.values["targets"], nan=NONE)).long()
+
+    def training_outputs(self, network: Network, batch: Batch, truth: Tensor) -> Tensor:
+        assert isinstance(network, Assigner)
+        return -network.log_likelihood(batch, truth)[None, :, None] / truth.shape[1]
+
+    def validation_outputs(self, network: Network, table: Table, rows: Array) -> Array:
+        def outputs(batch: Batch) -> Tensor:
+            return self.training_outputs(network, batch, batch["the truth"])[0]
+
+        inputs = table.inputs | {"the truth": self.truth(table).numpy()}  # no input has this name
+        return in_batches(outputs, 1, network, inputs, rows)
 
 
 def _squares_with_slope(outputs: Tensor, targets: Tensor, shares: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,9 +1,11 @@
 """What a task asks of its networks."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from hepnn.core.layout import Angles
+from hepnn.core.layout import Angles, Layout
+from hepnn.core.parents import Assignment
 
 if TYPE_CHECKING:
     from hepnn.training.losses import Loss
@@ -11,7 +13,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Objective:
-    loss: "type[Loss]"
+    loss: "Callable[..., Loss]"
     outputs: int
     regression: bool = True
     """Whether the outputs are values. Otherwise they are the logits of classes."""
@@ -25,6 +27,17 @@ class Objective:
     """How many times its usual steps `max_time` may give a network. Left to train for long, most
     only learn their events by heart."""
     angles: Angles = ()
+    assignment: Assignment | None = None
+    noisy: bool = False
+    """Whether the values are mostly chance, so that they need a classifier's regularisation."""
+
+    @property
+    def needs_precision(self) -> bool:
+        return self.regression and not self.noisy
+
+    def with_outputs(self, inputs: Layout) -> Layout:
+        """The layout of the inputs, with what a network has to know of its outputs."""
+        return replace(inputs, vectors=self.vectors, angles=self.angles, assignment=self.assignment)
 
     def with_angles(self, starts: list[float | None]) -> "Objective":
         """`starts` has the start of each angle's range, and None for the other targets."""

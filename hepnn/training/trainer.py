@@ -14,7 +14,6 @@ from hepnn.core.progress import SILENT, Progress
 from hepnn.datasets.dataset import VALIDATION_ROWS
 from hepnn.datasets.training_set import Batches
 from hepnn.evaluation.estimate import Estimate
-from hepnn.models.scorer import apply
 from hepnn.training import dense
 from hepnn.training.checkpoints import Checkpoint, State
 from hepnn.training.gradients import Gradients
@@ -157,7 +156,9 @@ class Trainer:
         self.gradients.write(self.averaged, self.averaged_model)
         if not len(self.validation):
             return Estimate(math.nan, math.nan)
-        outputs = apply(self.averaged_model, self.events.table.inputs, self.validation)
+        outputs = self.learner.loss.validation_outputs(
+            self.averaged_model, self.events.table, self.validation
+        )
         return self.learner.validation_loss(
             torch.from_numpy(outputs), self.validation_targets, self.validation
         )

@@ -10,6 +10,7 @@ from hepnn.core.errors import HepnnError, suggestion
 from hepnn.core.publishing import FOREIGN, protect
 
 _SAMPLE = re.compile(r"\.\./data-samples/([\w.]+)")
+_EARLIER_RUN = re.compile(r"\.\./runs/(\w+)")
 # How the SHA-256 starts of each file that earlier releases copied.
 _EARLIER = """
     c2960bca4341 206f77e8c395 15f6d568649d e4a28c2c0ffb b096857b0c9a e2294ebd1f73 676e15a08b48
@@ -55,9 +56,13 @@ def example(name: str, folder: str | os.PathLike[str] = ".", *, overwrite: bool 
     name = name if name in known else next((n for n in known if Path(n).name == name), name)
     if name not in known:
         raise HepnnError(f"there is no example '{name}'. {suggestion(name, known)}")
-    workflow = Path(folder, f"{Path(name).name}.yaml")
-    text = _SAMPLE.sub(r"data/\1", known[name]).replace(f"workflows/{name}.yaml", workflow.name)
-    files = {workflow: text.encode()}
+    files = {}
+    for own in (*_EARLIER_RUN.findall(known[name]), name):
+        workflow = Path(folder, f"{Path(own).name}.yaml")
+        text = _SAMPLE.sub(r"data/\1", known[own]).replace(f"workflows/{own}.yaml", workflow.name)
+        # A workflow that is only needed here may have been copied already.
+        if own == name or not workflow.exists():
+            files[workflow] = _EARLIER_RUN.sub(r"runs/\1", text).encode()
     for sample in _SAMPLE.findall(known[name]):
         target, content = (
             Path(folder, "data", sample),
@@ -71,7 +76,17 @@ def example(name: str, folder: str | os.PathLike[str] = ".", *, overwrite: bool 
         earlier = hashlib.sha256(content).hexdigest()[:12] in _EARLIER.split()
         return None if earlier or content == files[path] else FOREIGN
 
-    for own in protect(files, [], overwrite, objection):
-        with own.staged() as partial:
-            partial.write_bytes(files[own.path])
+    for file in protect(files, [], overwrite, objection):
+        with file.staged() as partial:
+            partial.write_bytes(files[file.path])
     return workflow
+
+
+def next_commands(workflow: Path) -> list[list[str]]:
+    """What to run for a copied example: first the runs that it builds on."""
+    text, folder = workflow.read_text(encoding="utf-8"), workflow.parent
+    earlier = [
+        ["train", str(folder / f"{name}.yaml"), "--output", str(folder / "runs" / name)]
+        for name in re.findall(r": runs/(\w+)", text)
+    ]
+    return [*earlier, ["scan" if "\nscan:" in text else "train", str(workflow)]]

@@ -22,6 +22,7 @@ _SKIP = "beams:nskiplhefatinit"
 _NAMES_FILE = re.compile(rf"{LHE_FILE}|slha:file|heavyion[ab]:externalnucleusfile")
 _MAY_NAME_FILE = re.compile(r"pdf:\w*setb?")  # a number, a grid of Pythia's own, or the user's
 _UNTRACKED = re.compile(r"alpgen:file|beams:(lhefheader|newlhefsameinit)|.*initfile")
+Chance = Annotated[float, Field(ge=0, le=1)]
 
 
 class Generated(Section):
@@ -105,6 +106,9 @@ class GeneratedJets(Clustering):
     and stores its id as `Jet_parton`."""
     contained: bool = False
     """The matched particle's visible decay products have to be within `radius` too."""
+    btag: tuple[Chance, Chance, Chance] | None = None
+    """The chances that a b jet, a c jet and any other get `Jet_btag` = 1, such as
+    `[0.75, 0.1, 0.01]`. The flavour is that of a quark above 5 GeV within `radius`."""
 
 
 class Pythia(Generated):

@@ -38,7 +38,7 @@ Schedule = Literal["linear", "cosine", "constant"]
 Loss = Literal["cross_entropy", "mse", "mae", "huber"]
 Precision = Literal["auto", "float32", "bfloat16"]
 NegativeWeights = Literal["signed", "absolute", "drop"]
-BUILT_IN = ("dnn", "siamese", "interaction", "lstm", "cnn", "autoencoder", "bdt")
+BUILT_IN = ("dnn", "siamese", "interaction", "lstm", "cnn", "autoencoder", "bdt", "assigner")
 Widths = Annotated[
     list[Annotated[int, Field(gt=0, le=16384)]], one_or_more(int), Field(max_length=64)
 ]
@@ -71,18 +71,19 @@ class Model(Section):
     """The network."""
 
     type: str | None = None
-    """`dnn`, `siamese`, `interaction`, `lstm`, `cnn`, `autoencoder`, `bdt` or a plugin's name.
-    Default: `cnn` for images, `lstm` for lists without momenta, `interaction` for two or more
-    particles, else `dnn`. It is `dnn` too if `features` is set or a target is an azimuth, px or
-    py."""
+    """`dnn`, `siamese`, `interaction`, `lstm`, `cnn`, `autoencoder`, `bdt`, `assigner` or a
+    plugin's name. Default: `assigner` for `assign`, `cnn` for images, `lstm` for lists without
+    momenta, `interaction` for two or more particles, else `dnn`. It is `dnn` too if `features` is
+    set or a target is an azimuth, px or py."""
     hidden: Widths | None = None
     """Widths of the last, dense layers. With these, a `dnn` is that multilayer perceptron (MLP)."""
     nodes: int | None = Field(None, gt=0, le=4096)
-    """`dnn`, `interaction`, `lstm`: the size of a layer or state."""
+    """`dnn`, `interaction`, `assigner`, `lstm`: the size of a layer or state."""
     depth: int | None = Field(None, gt=0, le=32)
-    """`dnn`, `interaction`, `lstm`: the number of layers or blocks. `bdt`: of a tree, up to 10."""
+    """`dnn`, `interaction`, `assigner`, `lstm`: the number of layers or blocks. `bdt`: of a tree,
+    up to 10."""
     message: int | None = Field(None, gt=0, le=4096)
-    """`interaction`: how many of a state's numbers the related states hear."""
+    """`interaction`, `assigner`: how many of a state's numbers the related states hear."""
     packed: bool | None = None
     """`interaction`: whether a short list leaves its empty places to the other lists' particles."""
     anchors: int | None = Field(None, gt=0, le=1024)
@@ -233,6 +234,9 @@ class Train(Section):
     """Fine-tuning: a finished run's folder, relative to the workflow file. Each fold's network
     starts from that run's network of the same fold. `none` is a random start, also for an
     `interaction` network, which otherwise starts from pre-trained weights."""
+    uncertainty: bool = False
+    """A regression also writes `<target>_sigma`: the half-width that holds the true value in 68% of
+    such events. A second network learns it, so the prediction stays as it is."""
     extensions: dict[str, JsonValue] = {}
     """`{name: settings}` for registered extensions."""
     precision: Annotated[Precision, choice(Precision)] = "auto"

@@ -100,6 +100,8 @@ def _built(
     for variation in workflow.variations.values():
         for patterns in variation.files.values():
             patterns[:] = [_anchored(pattern, folder) for pattern in patterns]
+    for name, run in workflow.from_runs.items():
+        workflow.from_runs[name] = str(folder.absolute() / Path(run).expanduser())
     if teacher := workflow.train.teacher:
         teacher.run = str(folder.absolute() / Path(teacher.run).expanduser())
     if start := workflow.train.earlier_run:

@@ -5,6 +5,7 @@ from typing import get_args
 
 from pydantic import BaseModel
 
+from hepnn.workflow.assignment import Assign
 from hepnn.workflow.generators import GeneratedJets, Generator
 from hepnn.workflow.learning import Model, Pretrain, Split, Teacher, Train
 from hepnn.workflow.particles import Clustering, Constituents, Entry, Particle
@@ -36,6 +37,7 @@ def reference_page() -> str:
         "`particles.<name>`": Particle,
         "`particles.<name>.constituents`": Constituents,
         "`particles.<name>.cluster`": Clustering,
+        "`assign`": Assign,
         "`model`": Model,
         "`train`": Train,
         "`train.pretrain`": Pretrain,

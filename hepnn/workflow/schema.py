@@ -1,6 +1,6 @@
 """The workflow's top level."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Annotated, Any, Literal, Self
 
@@ -13,7 +13,9 @@ from pydantic import (
     model_validator,
 )
 
+from hepnn.core.earlier_model import EarlierModel
 from hepnn.core.errors import HepnnError, KeyPath, suggestion
+from hepnn.workflow.assignment import Assign
 from hepnn.workflow.learning import Model, Split, Train
 from hepnn.workflow.particles import Particle
 from hepnn.workflow.samples import Sample
@@ -23,6 +25,7 @@ from hepnn.workflow.section import (
     Formulas,
     Name,
     Section,
+    Text,
     Texts,
     choice,
     one_or_more,
@@ -60,6 +63,9 @@ class Report(Section):
 class Selection(Section):
     """The keys that turn a file's branches into rows."""
 
+    from_runs: dict[Name, Text] = {}
+    """`{name: a finished run's folder}`, relative to the workflow file. That run's outputs become
+    the branches `<name>_<output>`, each from the network that never trained on the event."""
     particles: dict[Name, Particle] = {}
     """Named particles and lists of particles."""
     define: dict[Name, Formula] = {}
@@ -77,6 +83,15 @@ class Selection(Section):
     """Branches or defined names to copy into the ntuples."""
 
     _format1: bool = PrivateAttr(False)
+    _earlier_models: Mapping[str, EarlierModel] = PrivateAttr(default_factory=dict)
+
+    @property
+    def earlier_models(self) -> Mapping[str, EarlierModel]:
+        """Those of `from_runs`, once they are attached."""
+        return self._earlier_models
+
+    def attach(self, models: Mapping[str, EarlierModel]) -> None:
+        self._earlier_models = models
 
     @property
     def format1(self) -> bool:
@@ -108,10 +123,13 @@ class Workflow(Selection):
     luminosity: PositiveFloat | None = None
     """In 1/fb."""
     task: str | None = None
-    """`classify`, `regress`, `reconstruct` or a registered task. Default: `regress` if there are
-    `targets`, `reconstruct` for an autoencoder, else `classify`."""
+    """`classify`, `regress`, `reconstruct`, `assign` or a registered task. Default: `regress` if
+    there are `targets`, `reconstruct` for an autoencoder, `assign` with that key, else
+    `classify`."""
     targets: dict[Name, Formula] = {}
     """`{name: expression}`. A particle gives `name_px`, `name_py`, `name_pz` and `name_e`."""
+    assign: Assign | None = None
+    """The parents whose daughters are to be found."""
     classes: dict[str, Formula] = {}
     """`{label: cut}` for files that mix classes. It replaces the samples' labels."""
     signal: Texts = []
@@ -153,6 +171,8 @@ class Workflow(Selection):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         self._check_sample_names()
+        if self.assign and (self.task or "assign").lower() != "assign":
+            raise refusal("'assign' is a task of its own; drop this key", "task")
         if self.targets and self.classes:
             raise refusal("a regression has no classes; cut with 'select'", "classes")
         if self.targets and self.train.reweight:
@@ -201,6 +221,7 @@ class Workflow(Selection):
         keys = Selection.model_construct(
             **{key: getattr(self, key) for key in Selection.model_fields}
         )
+        keys.attach(self.earlier_models)
         return keys.in_format1() if self.format1 else keys
 
     @property

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from hepnn.core.checks import SIGNIFICANT, Check, verdict
-from hepnn.evaluation.metrics import Metrics, estimate
+from hepnn.evaluation.metrics import Metrics, estimate, metric_label
 from hepnn.training.fitting import Trained
 
 
@@ -43,7 +43,7 @@ def _agreement(folds: list[Metrics], key: str) -> list[Check]:
     # With their common error, since a fold that fluctuates toward 1 also gets a small one.
     chi_square = np.square(values - values.mean()).sum() / np.square(errors).mean()
     large = np.ptp(values) > 0.01 if key == "auc" else values.max() > 2 * values.min()
-    text = f"{key.upper()} ranges from {min(measured)} to {max(measured)}"
+    text = f"{metric_label(key)} ranges from {min(measured)} to {max(measured)}"
     problem = (
         f"The folds disagree: their {text}. The errors cover the test events and not this "
         "spread between trainings, so the training is unstable or too short."

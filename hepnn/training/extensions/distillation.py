@@ -16,7 +16,7 @@ from hepnn.core.tables import ReportTable
 from hepnn.datasets.dataset import Dataset
 from hepnn.datasets.labelling import Labelling
 from hepnn.datasets.preflight import FIRST_EVENTS, Preflight
-from hepnn.evaluation.metrics import Metrics, estimate
+from hepnn.evaluation.metrics import Metrics, estimate, metric_label
 from hepnn.events.branches import adapted
 from hepnn.events.packing import quantities
 from hepnn.events.rows import Rows
@@ -97,7 +97,7 @@ class Distillation(BuildsOnRun):
         ]
         header = [
             "Network",
-            f"Test {metric.upper()}",
+            f"Test {metric_label(metric)}",
             "Parameters",
             "One event",
             "Per event of 1,000",

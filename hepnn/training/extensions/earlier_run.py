@@ -5,7 +5,7 @@ event id, and each of its own networks learns only from the earlier one of the s
 the events kept their ids is checked on those that the earlier run noted.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import ClassVar, Protocol
 
@@ -14,7 +14,8 @@ import numpy as np
 from hepnn.core.checks import Check
 from hepnn.core.chunk import Chunk
 from hepnn.core.columns import Array
-from hepnn.core.errors import WorkflowError
+from hepnn.core.earlier_model import EarlierModel
+from hepnn.core.errors import WorkflowError, at
 from hepnn.datasets.dataset import Dataset
 from hepnn.datasets.preflight import Preflight
 from hepnn.datasets.splitting import Splits
@@ -24,17 +25,32 @@ from hepnn.models.scorer import FoldNetworks
 from hepnn.training.description import Description
 from hepnn.training.extensions.base import Extension
 from hepnn.training.seen_events import FILE, leaked_rows, load_events, names_of
+from hepnn.workflow.schema import Workflow
 
 
-class EarlierRun(Protocol):
+class EarlierRun(EarlierModel, Protocol):
     """The part of a `Predictor` that extensions use."""
 
     description: Description
     networks: FoldNetworks
-    digest: str
     folder: Path | None
 
     def rows(self, chunk: Chunk) -> Rows: ...
+
+
+def attach_runs(workflow: Workflow, load: Callable[[str], EarlierRun]) -> list[EarlierRun]:
+    """Open the workflow's `from_runs`."""
+    runs = {}
+    for name, folder in workflow.from_runs.items():
+        with workflow.located(), at("from_runs", name):
+            runs[name] = load(folder)
+            if runs[name].description.folds.count == 1:
+                raise WorkflowError(
+                    "this run has one network, whose outputs are too good for the events that it "
+                    "trained on. Train it with 'split: {folds: 3}'"
+                )
+    workflow.attach(runs)
+    return list(runs.values())
 
 
 class BuildsOnRun(Extension):

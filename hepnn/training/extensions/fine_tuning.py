@@ -18,7 +18,7 @@ from hepnn.datasets.labelling import Labelling
 from hepnn.datasets.preflight import Preflight
 from hepnn.datasets.ranges import RangeCheck
 from hepnn.datasets.splitting import Splits
-from hepnn.evaluation.metrics import Metrics, as_json, estimate
+from hepnn.evaluation.metrics import Metrics, as_json, estimate, metric_label
 from hepnn.models.base import Network, Recipe
 from hepnn.models.catalogue import MODELS
 from hepnn.models.scorer import Ensemble, Scorer, apply
@@ -52,6 +52,8 @@ class FineTuning(BuildsOnRun):
     def prepare(self, preflight: Preflight, targets: Sequence[str]) -> None:
         super().prepare(preflight, targets)
         theirs = preflight.layout = self.earlier.description.layout
+        if any(sample.plan.assignment != theirs.assignment for sample in preflight.samples):
+            raise WorkflowError("this run and the starting run need the same parents to assign")
         for rows in (rows for sample in preflight.samples for rows in sample.first if rows.events):
             if _shape(rows.layout) != _shape(theirs):
                 raise WorkflowError(
@@ -92,7 +94,7 @@ class FineTuning(BuildsOnRun):
         )
         shared = [name for name, x in own.items() if x.shape == wider[name].shape]
         scorer.load_state_dict({name: state[name] for name in shared}, strict=False)
-        if not self._same_outputs(scorer):
+        if not self._same_outputs(scorer) or config.layout.assignment:
             return
         # The same number of outputs may mean other things: swapped classes, or another unit.
         table = events.table.take(learner.random.choice(events.rows, TRIED_ROWS))
@@ -135,7 +137,9 @@ class FineTuning(BuildsOnRun):
         ]
         note = "On this run's test events."
         note += "" if "before" in own else " The starting run has other outputs."
-        return [ReportTable("Fine-tuning", ["Networks", f"Test {metric.upper()}"], rows, note)]
+        return [
+            ReportTable("Fine-tuning", ["Networks", f"Test {metric_label(metric)}"], rows, note)
+        ]
 
 
 def _shape(layout: Layout) -> list[str]:

@@ -1,0 +1,1 @@
+"""`task: assign`: finds each parent's daughters in a list."""
