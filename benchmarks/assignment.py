@@ -63,7 +63,7 @@ def against_peers(title, workflow, overrides):
     row("Transformer, {} × {}".format(*best), *found, f"{seconds:.0f}", "")
     bins = metrics["assignment"]["calibration"]
     gaps = (f"{own['right'] - own['probability']:+.3f} ± {own['right_error']:.3f}" for own in bins)
-    print(f"\n{metrics['samples']['tops']['selected']:,} events. Right − stated:", ", ".join(gaps))
+    print(f"\n{metrics['samples']['tops']['events']:,} events. Right − stated:", ", ".join(gaps))
 
 
 def delphes():

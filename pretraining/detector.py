@@ -2,15 +2,12 @@
 
 import numpy as np
 
+from hepnn.features.kinematics import delta_phi
 from hepnn.models.pretrained import LAYOUT
 
 LEPTONS, _, JETS = (group.size for group in LAYOUT.groups)
 FEWEST, MOST = 3, 9  # particles in an event
 MOST_PARENTS = 8
-
-
-def _wrapped(angle):
-    return (angle + np.pi) % (2 * np.pi) - np.pi
 
 
 def _tags(random, is_b, shape):
@@ -45,7 +42,7 @@ def measure(collisions, random):
         true_pt * np.where(jet, response, 1) * random.lognormal(0, np.where(jet, resolution, 0.015))
     )
     eta = random.normal(np.arcsinh(pz / true_pt), 0.04 * jet)
-    phi = _wrapped(random.normal(true_phi, 0.04 * jet))
+    phi = delta_phi(random.normal(true_phi, 0.04 * jet), 0)
     mass = 0.13 * pt * random.lognormal(0, 0.3, shape) * jet * (random.random() < 0.6)
     values = np.stack([pt, eta, phi, mass, _tags(random, kinds == "b", shape)], -1)
 
@@ -59,7 +56,7 @@ def measure(collisions, random):
         jet & (pt > random.choice([20, 20, 25, 30])) & (abs(eta) < random.choice([2.5] * 3 + [4.5]))
     )
     leptons = ~jet & ~unseen & (pt > random.choice([10, 20, 25])) & (abs(eta) < 2.5)
-    distance = np.hypot(eta[..., None] - eta[:, None], _wrapped(phi[..., None] - phi[:, None]))
+    distance = np.hypot(eta[..., None] - eta[:, None], delta_phi(phi[..., None], phi[:, None]))
     isolated = ~((distance < 0.42) & jets[:, None] & (pt[:, None] > pt[..., None])).any(-1)
     leptons, lepton_bits = _leading(values[..., :4], leptons & isolated, LEPTONS, LEPTONS)
     jets, jet_bits = _leading(values, jets & isolated, random.choice([4, 4, 5, 6, JETS]), JETS)

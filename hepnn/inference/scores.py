@@ -31,10 +31,12 @@ class Scores:
 
     def __init__(self, dataset: Dataset, predictor: Predictor, scratch: Path) -> None:
         self.dataset, self.predictor, self.scratch = dataset, predictor, scratch
-        sizes = [sum(shard.rows for shard in file.shards) for file in dataset.files]
-        self._first_row = dict(
-            zip(map(id, dataset.files), offsets_of(np.array(sizes)), strict=False)
-        )
+        shards = {
+            (id(file), number): shard.rows
+            for file in dataset.files
+            for number, shard in enumerate(file.shards)
+        }
+        self._first_row = dict(zip(shards, offsets_of(np.array([*shards.values()])), strict=False))
 
     @cached_property
     def of_table(self) -> dict[str, Array]:
@@ -48,7 +50,7 @@ class Scores:
         return (self._of_shard(file, number) for number in range(len(file.shards)))
 
     def _of_shard(self, file: File, number: int) -> Scored:
-        start = self._first_row[id(file)] + sum(shard.rows for shard in file.shards[:number])
+        start = self._first_row[id(file), number]
         rows, fold = self._read(file, number)
         if not len(rows):
             outputs = self.predictor.outputs(rows.inputs, fold[rows.entry])
