@@ -20,6 +20,7 @@ from hepnn.core.inputs import particle_lists
 from hepnn.core.layout import Group, Layout
 from hepnn.core.parents import Assignment, Parent
 from hepnn.models.assigner import Assigner
+from hepnn.models.candidates import best_disjoint
 from hepnn.tasks.assign.chi_square import ChiSquare
 
 FOUND = ["h1_q_0", "h1_q_1", "h2_q_0", "h2_q_1"]
@@ -310,3 +311,16 @@ def test_fine_tuning_starts_from_the_same_parents(trained):
         hepnn.train(
             workflow, "other", overrides=start | {"assign": {"from": "jets", "parents": PARENTS}}
         )
+
+
+def test_with_too_few_particles_an_unlikely_parent_leaves_them_to_a_likely_one():
+    unlikely, likely = torch.full((6, 1, 1), 0.001).double(), torch.full((1, 1, 1), 0.6).double()
+    found = best_disjoint([unlikely, unlikely, likely], [(2,), (2,), (4,)], 4, torch.tensor([4]), 4)
+    assert found.tolist() == [[-1, -1, -1, -1, 0, 1, 2, 3]]
+
+
+def test_an_index_into_a_joined_list_is_refused():
+    workflow = assigning(write("joined.root", two_parents(50)))
+    workflow["particles"]["jets"] = {"from": ["Jet", "Jet"]}
+    with pytest.raises(HepnnError, match="Give the particle itself"):
+        hepnn.check(workflow)

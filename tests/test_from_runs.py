@@ -88,3 +88,24 @@ def test_refusals():
     with pytest.raises(HepnnError):
         hepnn.train(second, "first", overwrite=True)
     assert hepnn.load("first").description.selection.from_runs == {}
+
+
+@pytest.mark.parametrize("ids", [True, False])
+def test_events_that_were_renumbered_or_recalibrated_are_refused(ids):
+    hepnn.train(memorising(ids, **QUICK), "first")
+    changed = noise(1, ids)
+    changed["event" if ids else "x0"] = changed["event"] + 7 if ids else 1.0001 * changed["x0"]
+    second = memorising(ids, from_runs={"first": "first"}, inputs=["first_score"], **QUICK)
+    second["samples"]["signal"] = write("again.root", changed)
+    with pytest.raises(HepnnError, match="with a network that trained on them"):
+        hepnn.train(second, "second")
+
+
+def test_inputs_unlike_those_of_the_first_run_are_reported():
+    hepnn.train(memorising(**QUICK), "first")
+    second = memorising(from_runs={"first": "first"}, inputs=["first_score"], **QUICK)
+    second["samples"]["signal"] = write("far.root", noise(5) | {"x3": np.full(300, 40.0)})
+    run = hepnn.train(second, "second")
+    assert any("for the run 'first'" in text and "x3" in text for text in run.metrics["warnings"])
+    with pytest.warns(hepnn.InputWarning, match="For the run 'first'.*x3"):
+        run.predictor.predict("far.root")

@@ -12,6 +12,7 @@ from hepnn.expressions.operators import numbers
 from hepnn.features.combinatorics import particles_in
 from hepnn.features.kinematics import delta_r
 from hepnn.features.particles import Particles
+from hepnn.workflow.particles import Particle
 
 SAME_DIRECTION = 1e-6
 
@@ -35,6 +36,21 @@ def source_indices(seen: Lists) -> Array:
 
 def _indices(lists: Lists) -> Array:
     return numbers(particles_in(lists).field(SOURCE_INDEX)).data
+
+
+def refuse_merged_indices(
+    truths: Mapping[str, Column], name: str, entries: Mapping[str, Particle]
+) -> None:
+    """A file's index counts in one collection, and nothing says in which."""
+    entries = dict(entries)
+    while (entry := entries.pop(name, None)) and entry.source and not entry.cluster:
+        name, *others = entry.source
+        for daughter, truth in truths.items() if others else ():
+            if not isinstance(truth, Particles):
+                raise ExpressionError(
+                    f"the truth of {daughter} is an index, and the list joins "
+                    f"{', '.join(entry.source)}. Give the particle itself, as in {name}[index]"
+                )
 
 
 def true_daughters(

@@ -13,7 +13,7 @@ from hepnn.core.layout import Layout
 from hepnn.core.parents import Assignment
 from hepnn.core.pieces import in_pieces
 from hepnn.events.branches import adapted, stored_name
-from hepnn.events.daughters import source_indices, true_daughters, with_limit
+from hepnn.events.daughters import refuse_merged_indices, source_indices, true_daughters, with_limit
 from hepnn.events.earlier_outputs import with_earlier_outputs
 from hepnn.events.folds import Identity, content_keys, id_keys, mix
 from hepnn.events.grouping import event_labels, first_entries
@@ -333,6 +333,7 @@ class _Pass:
             return
         with at("assign", "parents"):
             truths = {n: scope.evaluate(self.config.daughters[n]) for n in assignment.daughters}
+            refuse_merged_indices(truths, name, self.plan.selection.particles)
         known = self.events.source_counts.get(name)
         counts = whole.counts if known is None else known[rows.entry]
         entries = self.chunk.start + rows.entry

@@ -57,7 +57,7 @@ def write_features(
     settings = load_workflow(workflow, overrides)
     if settings.from_runs:  # only then is torch needed
         from hepnn.inference.predictor import load
-        from hepnn.training.extensions.earlier_run import attach_runs
+        from hepnn.training.from_runs import attach_runs
 
         attach_runs(settings, load)
     with settings.located(), workers_of(scheduler) as workers, showing(progress) as progress:

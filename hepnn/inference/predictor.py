@@ -20,6 +20,7 @@ from hepnn.core.inputs import Inputs
 from hepnn.core.names import branch_name
 from hepnn.core.parallel import THREADS, Workers
 from hepnn.core.registry import Registrations
+from hepnn.datasets.preflight import FIRST_EVENTS
 from hepnn.datasets.ranges import RangeCheck
 from hepnn.events.branches import adapted
 from hepnn.events.collections import with_collections
@@ -131,7 +132,9 @@ class Predictor:
         place = f"{reader.source}: " * reader.source.is_file
         entries = selected = 0
         with at(file=str(reader.source)):
-            for columns, problems in self._stream(reader, keep, stop, workers):
+            inherited = self._unlike_earlier_runs(reader)
+            for columns, own in self._stream(reader, keep, stop, workers):
+                problems = inherited | own
                 for name in [name for name in problems if name not in told and stop is None]:
                     warnings.warn(f"{place}{problems[name]}", InputWarning, stacklevel=2)
                     told.add(name)
@@ -142,6 +145,17 @@ class Predictor:
         if entries >= 100 and not selected and reader.source.is_file and stop is None:
             text = f"{place}Nothing passes the cuts. Are the units those of the training?"
             warnings.warn(text, InputWarning, stacklevel=2)
+
+    def _unlike_earlier_runs(self, reader: Reader) -> dict[str, str]:
+        """The inputs of its `from_runs` that are unlike their training's, in the first events."""
+        problems = {}
+        for run, earlier in self.earlier.items() if reader.source.is_file else ():
+            chunk = next(reader.chunks(FIRST_EVENTS))
+            plan = self._plan_for(chunk, self._sample_of(reader), False)
+            rows = earlier.rows(adapted(chunk, plan.rename, plan.defaults))
+            for name, text in earlier._range_check(rows.layout, rows.inputs).items():
+                problems[f"{run} {name}"] = f"For the run '{run}': {text}"
+        return problems
 
     def _stream(
         self, reader: Reader, keep: bool, stop: int | None, workers: Workers

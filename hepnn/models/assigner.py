@@ -193,7 +193,7 @@ class Assigner(ParticleNetwork):
         # The most parents that can be expected to be right. The logarithm ranks hopeless ones.
         expected = {id(x): torch.where(x > -1e4, x.exp() + 1e-4 * x, -2.0) for x in logs}
         shapes = [parent.shape for parent in parents]
-        places = best_disjoint([expected[id(x)] for x in logs], shapes, among, BEAM)
+        places = best_disjoint([expected[id(x)] for x in logs], shapes, among, count, BEAM)
         chances = []
         for chance, shape, columns in zip(logs, shapes, self.assignment.columns, strict=True):
             table = torch.as_tensor(daughters_of(shape, among, sum(shape)), device=places.device)

@@ -17,6 +17,7 @@ from hepnn.core.columns import Array
 
 Shape = tuple[int, ...]
 """How many daughters each of a parent's roles has."""
+BONUS = 0.25
 
 
 @cache
@@ -114,22 +115,31 @@ def weight_of_others(own: SetWeights, others: list[SetWeights], particles: int) 
     return torch.as_tensor(apart, device=own.values.device) @ together.values
 
 
-def best_disjoint(merits: list[Tensor], shapes: list[Shape], particles: int, beam: int) -> Tensor:
+def best_disjoint(
+    merits: list[Tensor], shapes: list[Shape], particles: int, count: Tensor, beam: int
+) -> Tensor:
     """[rows, daughters]: whole candidates with the highest total merit that share no particle, or
     −1 where too few particles are left. Each parent's merits are [sets, labellings, rows] in
-    (−1, 1], with −2 for what doesn't exist. The search keeps the `beam` best choices so far."""
+    (−1, 1], with −2 for what doesn't exist. The search keeps the `beam` best choices so far.
+
+    Where a row's `count` of particles is too small for all parents, leaving one out gets a bonus
+    until the last step. Otherwise an unlikely parent would take a later one's particles."""
     rows, device = merits[0].shape[2], merits[0].device
     total, used = merits[0].new_zeros(rows, 1), merits[0].new_zeros(rows, 1, particles)
     chosen = torch.zeros(rows, 1, 0, dtype=torch.long, device=device)
+    scarce, bonus = (count < sum(map(sum, shapes))).to(total)[:, None], torch.zeros_like(total)
     for number, (merit, shape) in enumerate(zip(merits, shapes, strict=True)):
         table = daughters_of(shape, particles, sum(shape))
         table = np.concatenate([table, np.full_like(table[:1], -1)])  # the last set is empty
         members = torch.as_tensor((table[:, 0, :, None] == np.arange(particles)).sum(1)).to(used)
         best, labelling = merit.max(1)
-        best = torch.cat([best.T, torch.full_like(total[:, :1], -1.5)], 1)
+        last = number + 1 == len(merits)
+        total, offer = (total - bonus, 0 * scarce) if last else (total, BONUS * scarce)
+        best = torch.cat([best.T, offer - torch.where(scarce > 0, 0.005, 1.5)], 1)
         totals = (total[..., None] + best[:, None] - 100 * (used @ members.T)).flatten(1)
-        total, place = totals.topk(min(beam if number + 1 < len(merits) else 1, totals.shape[1]))
+        total, place = totals.topk(min(1 if last else beam, totals.shape[1]))
         earlier, own = (place // len(table))[..., None], place % len(table)
+        bonus = bonus.gather(1, earlier[..., 0]) + offer * (own == len(table) - 1)
         roles = labelling.T.gather(1, own.clamp(max=len(table) - 2))
         used = used.gather(1, earlier.expand(-1, -1, particles)) + members[own]
         found = torch.as_tensor(table, device=device).flatten(0, 1)[own * table.shape[1] + roles]

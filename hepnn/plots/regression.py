@@ -106,6 +106,8 @@ def pulls(
     along.axhline(COVERAGE, color="grey", linewidth=1, linestyle=":")
     along.errorbar(coverage[:, 0], coverage[:, 1], coverage[:, 2], fmt="o")
     along.set(xlabel=f"σ of {verbatim(name, 20)}", ylabel="Share within ±σ")
+    if np.nanmax(coverage[:, 0]) > 30 * np.nanmin(coverage[:, 0]):
+        along.set_xscale("log")
     along.set_ylim(
         np.nanmin([0.5, *coverage[:, 1]]) - 0.02, np.nanmax([0.85, *coverage[:, 1]]) + 0.02
     )

@@ -103,9 +103,7 @@ def _lead(
                 ranks.broadcast(None)
                 return
             splits = split(dataset)
-            checks = [
-                check for each in setup.extensions for check in each.check_events(dataset, splits)
-            ]
+            checks = setup.check_events(dataset, splits)
         checkpoints = ranks.broadcast(stack.enter_context(destination.checkpoints(mark)))
         with _timed(timing, "training"):
             trained = _fit(setup, Fitting(dataset, splits, progress, checkpoints, workers, ranks))

@@ -38,8 +38,7 @@ class Trial:
             self.folder.with_suffix(".checkpoints"),
         )
         splits, start = split(dataset), time.perf_counter()
-        for extension in setup.extensions:
-            extension.check_events(dataset, splits)
+        setup.check_events(dataset, splits)
         trained = setup.fit(Fitting(dataset, splits, checkpoints=checkpoints))
         result = trained.validation_loss.named("loss") | {
             "loss_name": trained.config.settings.loss,

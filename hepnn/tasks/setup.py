@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from hepnn import __version__
+from hepnn.core.checks import Check
 from hepnn.core.errors import KeyPath, WorkflowError, at
 from hepnn.core.names import branch_name
 from hepnn.core.progress import SILENT, Progress
@@ -24,8 +25,9 @@ from hepnn.training.description import Description, describe
 from hepnn.training.devices import choose_device
 from hepnn.training.extensions.callbacks import Callback, Callbacks
 from hepnn.training.extensions.catalogue import EXTENSIONS, extensions_of
-from hepnn.training.extensions.earlier_run import EarlierRun, attach_runs
+from hepnn.training.extensions.earlier_run import EarlierRun
 from hepnn.training.fitting import Fitting, Trained
+from hepnn.training.from_runs import attach_runs, check_runs
 from hepnn.training.sizing import require_room
 from hepnn.workflow.learning import Model
 from hepnn.workflow.schema import Workflow
@@ -52,7 +54,7 @@ class TrainingSetup:
     @property
     def own_files(self) -> list[str]:
         """The workflow and the earlier runs' models, which no output may replace."""
-        folders = (run.folder for run in (*self.earlier, *self._from_runs))
+        folders = (run.folder for run in (*self.earlier, *self._from_runs.values()))
         return [str(path) for path in (self.workflow.file, *folders) if path]
 
     def preflight(self, progress: Progress = SILENT, identity: Identity | None = None) -> Preflight:
@@ -95,8 +97,13 @@ class TrainingSetup:
         outputs = replace(outputs, sigmas=workflow.train.uncertainty)
         varying = [*outputs.names, "selected", "weight"]
         varied = [f"{name}__{variation}" for name in varying for variation in workflow.variations]
-        with at("keep" if workflow.keep else "targets"):
+        with at("keep" if workflow.keep else "assign" if workflow.assign else "targets"):
             refuse_clashes([*varying, "fold", *varied, *map(branch_name, workflow.keep)])
+
+    def check_events(self, dataset: Dataset, splits: Splits) -> list[Check]:
+        """Refuses events that an earlier run would leak."""
+        own = (check for each in self.extensions for check in each.check_events(dataset, splits))
+        return [*own, *check_runs(self._from_runs, dataset.preflight)]
 
     def config(self, dataset: Dataset, rows: int) -> ResolvedConfig:
         """For a network that trains on that many rows."""
@@ -145,7 +152,7 @@ class TrainingSetup:
             *((EXTENSIONS, key) for key in workflow.train.extensions),
         ]
         code = [registry.digest(name) for registry, name in used]
-        starts = [earlier.digest for earlier in (*self.earlier, *self._from_runs)]
+        starts = [earlier.digest for earlier in (*self.earlier, *self._from_runs.values())]
         parts = (
             __version__,
             workflow.model_dump_json(exclude=ignored),

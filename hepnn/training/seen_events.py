@@ -5,6 +5,8 @@ recognised by their inputs, to within the changes of rounding or a new calibrati
 """
 
 import json
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -57,6 +59,26 @@ def load_events(folder: Path | None) -> SeenEvents | None:
         return load((folder / FILE).read_bytes())
     except (OSError, SafetensorError) as error:
         raise InputError(f"can't read {folder / FILE}: {error}") from None
+
+
+@dataclass
+class Leak:
+    rows: Array
+    noted: int
+
+    def __str__(self) -> str:
+        return f"{len(self.rows):,} of the {self.noted:,} that it noted have the same inputs"
+
+
+def recognised(noted: SeenEvents, columns: Mapping[str, Array], fold: Array) -> Leak | None:
+    """The rows with these inputs whose `fold` is that of a network that has seen them."""
+    for key, events in noted.items():
+        if set(names := names_of(key)) <= columns.keys():
+            inputs = np.column_stack([columns[name] for name in names])
+            rows = np.flatnonzero(~np.isnan(inputs).all(1))
+            if len(leaked := leaked_rows(events, inputs[rows], fold[rows])):
+                return Leak(rows[leaked], len(events))
+    return None
 
 
 def leaked_rows(noted: Array, inputs: Array, fold: Array) -> Array:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from hepnn.core.errors import suggestion
-from hepnn.core.parents import MOST_DAUGHTERS, MOST_PARENTS, Assignment, Parent
+from hepnn.core.parents import MOST_DAUGHTERS, MOST_PARENTS, PARENT_OUTPUTS, Assignment, Parent
 from hepnn.workflow.section import Formula, Name, Section, refusal
 
 Daughters = Annotated[list[Formula], Field(min_length=1)]
@@ -62,6 +62,9 @@ class Assign(Section):
             if {r: len(x) for r, x in own.items()} != {r: len(x) for r, x in first.items()}:
                 message = f"it is interchangeable with '{self._first_alike(name)}', so it needs "
                 raise refusal(f"{message}the same daughters, under the same names", "parents", name)
+            for role in own.keys() & set(PARENT_OUTPUTS):
+                message = f"'{name}_{role}' is the parent's own; give the daughter another name"
+                raise refusal(message, "parents", name)
             for text in (text for role in own.values() for text in role.values()):
                 if text in texts:
                     raise refusal(f"'{text}' is the truth of two daughters", "parents", name)

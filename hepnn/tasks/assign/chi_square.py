@@ -101,7 +101,8 @@ class ChiSquare:
                 merit = np.nan_to_num(-every.clip(max=WORST) / (WORST + 1), nan=-2)
                 merits[terms] = torch.from_numpy(np.moveaxis(merit, 0, -1))
             own = [merits[self.terms[k]] for k in range(len(parents))]
-            found[rows] = best_disjoint(own, [p.shape for p in parents], among, BEAM).numpy()
+            shapes, count = [p.shape for p in parents], torch.from_numpy(lists.counts[rows])
+            found[rows] = best_disjoint(own, shapes, among, count, BEAM).numpy()
             for k, columns in enumerate(assignment.columns):
                 daughters = particles[np.arange(len(rows))[:, None], found[rows, columns]]
                 values[rows, k] = self.terms[k](daughters, np.arange(parents[k].size))

@@ -34,6 +34,9 @@ class Comparison:
         lists, truth = table.inputs[assignment.source], table.values["targets"]
         assert isinstance(lists, Lists)
         self.counts, self.whole = lists.counts[rows], whole_parents(assignment, truth[rows])
+        cut = assignment.source in {n for n, x in results.dataset.counted("truncated").items() if x}
+        self.longest = lists.counts.max() if cut else None
+        """The length to which longer lists were cut, if any were."""
         scores, parents = results.scores[rows], range(len(assignment.parents))
         mass, chance = (
             scores[:, [assignment.output(k, name) for k in parents]]
@@ -90,7 +93,8 @@ class Comparison:
             "events": len(self.rows),
             **self._efficiencies(np.ones(len(self.rows), bool)),
             "by_multiplicity": [
-                {"particles": int(count)} | self._efficiencies(self.counts == count)
+                {"particles": int(count), "or_more": bool(count == self.longest)}
+                | self._efficiencies(self.counts == count)
                 for count in np.unique(self.counts[self.whole.any(1)])
             ],
             "working_points": list(map(self._above, PROBABILITY_CUTS)),

@@ -24,11 +24,12 @@ def figures(comparison: Comparison, metrics: Metrics, labels: Mapping[str, str])
         }
         for kind in ("parent", "event")
     }
+    name = assignment.source + f" ({bins[-1]['particles']}: or more)" * bins[-1]["or_more"]
     yield (
         "efficiency",
         "The share of the whole parents that are found, and of the events with all parents whole "
         "in which all are found.",
-        plots.by_multiplicity([own["particles"] for own in bins], curves, assignment.source),
+        plots.by_multiplicity([own["particles"] for own in bins], curves, name),
     )
     purities = {label: comparison.purity_curve(found) for label, found in methods.items()}
     calibration = [(own["probability"], *estimate(own, "right")) for own in metrics["calibration"]]

@@ -9,7 +9,7 @@ import numpy as np
 from hepnn.core.checks import Check, verdict
 from hepnn.core.columns import Array
 from hepnn.core.errors import WorkflowError
-from hepnn.core.parents import SHARED, Assignment
+from hepnn.core.parents import NONE, SHARED, Assignment
 from hepnn.core.tables import ReportTable
 from hepnn.datasets.dataset import Dataset
 from hepnn.evaluation.assignment import efficiencies, right_parents, share, whole_parents
@@ -92,6 +92,13 @@ class Assign(Task):
                 "Check their truth, and the list's cuts",
                 key=("assign", "parents", self.assignment.parents[kind[0]].name),
             )
+        for parent, own in zip(self.assignment.parents, self.assignment.columns, strict=True):
+            for k in np.flatnonzero((truth[:, own] == NONE).all(0)):
+                raise WorkflowError(
+                    f"{self.assignment.daughters[own][k]} is in '{self.assignment.source}' in no "
+                    "training event. Check its truth",
+                    key=("assign", "parents", parent.name),
+                )
         return super().objective_for(dataset)
 
     def saved_names(self, targets: Sequence[str], outputs: int) -> tuple[list[str], list[str]]:

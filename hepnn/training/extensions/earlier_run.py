@@ -5,7 +5,7 @@ event id, and each of its own networks learns only from the earlier one of the s
 the events kept their ids is checked on those that the earlier run noted.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar, Protocol
 
@@ -15,7 +15,7 @@ from hepnn.core.checks import Check
 from hepnn.core.chunk import Chunk
 from hepnn.core.columns import Array
 from hepnn.core.earlier_model import EarlierModel
-from hepnn.core.errors import WorkflowError, at
+from hepnn.core.errors import WorkflowError
 from hepnn.datasets.dataset import Dataset
 from hepnn.datasets.preflight import Preflight
 from hepnn.datasets.splitting import Splits
@@ -24,8 +24,7 @@ from hepnn.events.rows import Rows
 from hepnn.models.scorer import FoldNetworks
 from hepnn.training.description import Description
 from hepnn.training.extensions.base import Extension
-from hepnn.training.seen_events import FILE, leaked_rows, load_events, names_of
-from hepnn.workflow.schema import Workflow
+from hepnn.training.seen_events import FILE, load_events, recognised
 
 
 class EarlierRun(EarlierModel, Protocol):
@@ -36,21 +35,6 @@ class EarlierRun(EarlierModel, Protocol):
     folder: Path | None
 
     def rows(self, chunk: Chunk) -> Rows: ...
-
-
-def attach_runs(workflow: Workflow, load: Callable[[str], EarlierRun]) -> list[EarlierRun]:
-    """Open the workflow's `from_runs`."""
-    runs = {}
-    for name, folder in workflow.from_runs.items():
-        with workflow.located(), at("from_runs", name):
-            runs[name] = load(folder)
-            if runs[name].description.folds.count == 1:
-                raise WorkflowError(
-                    "this run has one network, whose outputs are too good for the events that it "
-                    "trained on. Train it with 'split: {folds: 3}'"
-                )
-    workflow.attach(runs)
-    return list(runs.values())
 
 
 class BuildsOnRun(Extension):
@@ -74,20 +58,14 @@ class BuildsOnRun(Extension):
         return quantities(dataset.layout, dataset.table.inputs, 3)
 
     def check_events(self, dataset: Dataset, splits: Splits) -> list[Check]:
-        noted, columns = load_events(self.earlier.folder), self.earlier_inputs(dataset)
-        for key, events in (noted or {}).items():
-            if not set(names := names_of(key)) <= columns.keys():
-                continue
-            inputs = np.column_stack([columns[name] for name in names])
-            rows = np.flatnonzero(~np.isnan(inputs).all(1))
-            if len(leaked := leaked_rows(events, inputs[rows], splits.fold[rows])):
-                sample = np.bincount(dataset.table.sample[rows[leaked]]).argmax()
-                raise WorkflowError(
-                    f"{self.role} has trained on events of this sample that would be tested here: "
-                    f"{len(leaked):,} of the {len(events):,} that it noted have the same inputs. "
-                    "Test on other events, or give these the ids and the folds that they had",
-                    key=("samples", list(dataset.workflow.samples)[sample]),
-                )
+        noted = load_events(self.earlier.folder)
+        if leak := recognised(noted or {}, self.earlier_inputs(dataset), splits.fold):
+            sample = np.bincount(dataset.table.sample[leak.rows]).argmax()
+            raise WorkflowError(
+                f"{self.role} has trained on events of this sample that would be tested here: "
+                f"{leak}. Test on other events, or give these the ids and the folds that they had",
+                key=("samples", list(dataset.workflow.samples)[sample]),
+            )
         name, files = "Events of the earlier run", set(map(str, dataset.preflight.sources))
         if noted is not None:
             return [
