@@ -13,9 +13,15 @@ from events import QUICK, blob, ntuple, two_blobs, write
 import hepnn
 from hepnn.fits.templates import templates
 from hepnn.workflow.nuisances import nuisances
-from hepnn.writers.templates import Channel, write_workspace
+from hepnn.writers.templates import Channel
+from hepnn.writers.workspace import Workspace
 
 pyhf = pytest.importorskip("pyhf")
+
+
+def write_workspace(channels, signals, path, parameters=None):
+    names = (v for c in channels.values() for own in c.processes.values() for v in own if v)
+    Workspace(channels, signals, parameters or nuisances(list(dict.fromkeys(names)))).write(path)
 
 
 def template(values, variances=None):

@@ -33,7 +33,12 @@ DOCTESTED = [
     for path in sorted(REPOSITORY.glob("hepnn/**/*.py"))
     if ">>> " in path.read_text(encoding="utf-8")
 ]
-PUBLIC = {"higgs": "higgs", "lecture/higgs": "higgs", "lecture/higgsml": "higgsml"}
+PUBLIC = {
+    "higgs": "higgs",
+    "lecture/higgs": "higgs",
+    "lecture/higgsml": "higgsml",
+    "four_leptons": "cms-four-lepton",
+}
 pytestmark = pytest.mark.usefixtures("no_report")
 
 

@@ -176,6 +176,21 @@ def templates(
 
 
 @app.command()
+def fit(
+    run: RunFolder,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="DIR", help="Default: RUN/fit.")
+    ] = None,
+    overrides: Overrides = None,
+    overwrite: Overwrite = False,
+    plugins: Plugins = None,
+) -> None:
+    """Fit the templates; write the significance, the limit, plots and a datacard."""
+    fitted = _imported("Run")(run).fit
+    display.fit(_call(fitted, output or run / "fit", overrides=overrides, overwrite=overwrite))
+
+
+@app.command()
 def export(
     run: RunFolder, output: Output, overwrite: Overwrite = False, plugins: Plugins = None
 ) -> None:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from hepnn.core.tables import ReportTable
 
 if TYPE_CHECKING:
+    from hepnn.fits.fit import Fit
     from hepnn.fits.templates import Filled
     from hepnn.scans.scan import ScanResult
 
@@ -22,6 +23,12 @@ def scan(finished: "ScanResult") -> None:
     from hepnn.scans.report import headline, tables
 
     _summary(finished.path, finished.metrics, tables(finished.metrics), headline(finished.metrics))
+
+
+def fit(fitted: "Fit") -> None:
+    from hepnn.fits.fit_report import fit_headline
+
+    _summary(fitted.path, fitted.metrics, [], fit_headline(fitted.metrics))
 
 
 def _summary(
@@ -45,12 +52,16 @@ def templates(filled: "Filled") -> None:
 
     for region, channel in filled.channels.items():
         variations = list(dict.fromkeys(v for own in channel.processes.values() for v in own if v))
+        title = f"Yields in {region}" + f", with {len(variations)} variations" * (
+            len(variations) > 8
+        )
+        variations = variations if len(variations) <= 8 else []
         rows = [
             [process, str(Estimate(own[""].values().sum(), own[""].sum().variance ** 0.5))]
             + [f"{own[v].values().sum():,.5g}" if v in own else "–" for v in variations]
             for process, own in channel.processes.items()
         ]
-        table(ReportTable(f"Yields in {region}", ["Process", "Nominal", *variations], rows))
+        table(ReportTable(title, ["Process", "Nominal", *variations], rows))
     for check in filled.checks:
         if check.result != "passed":
             print(f"{'Failed check' if check.result == 'failed' else 'Note'}: {check.text}")

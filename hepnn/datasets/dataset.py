@@ -16,7 +16,7 @@ from hepnn.core.layout import FEATURES, Layout
 from hepnn.datasets import cache
 from hepnn.datasets.labelling import Labelling
 from hepnn.datasets.preflight import Preflight, SamplePreflight
-from hepnn.datasets.shards import ROWS, Shard, ShardFile
+from hepnn.datasets.shards import ROWS, WEIGHT, Shard, ShardFile
 from hepnn.datasets.splitters import Splitter, as_fraction, splitter_of
 from hepnn.events.folds import Identity, mix, uniform, validation_draw
 from hepnn.events.rows import VARIANCE, YIELD, Rows, common_layout
@@ -49,6 +49,10 @@ class File:
     @property
     def generator_sum(self) -> float:
         return sum(shard.generator_sum for shard in self.shards)
+
+    @property
+    def selected_yield(self) -> float:
+        return self.factor * sum(line[WEIGHT] for s in self.shards for line in s.totals.values())
 
     def rows(self, ordered: bool = False) -> Iterator[Rows]:
         for shard in self.shards:
@@ -115,6 +119,16 @@ class Dataset:
     def number(self, file: File) -> int:
         return list(self.workflow.samples).index(file.sample.name)
 
+    def files_of(self, sample: SamplePreflight) -> list[File]:
+        return self._files_by_sample.get((sample.name, sample.variation), [])
+
+    @cached_property
+    def _files_by_sample(self) -> dict[tuple[str, str | None], list[File]]:
+        files: dict[tuple[str, str | None], list[File]] = {}
+        for file in self.files + self.varied:
+            files.setdefault((file.sample.name, file.sample.variation), []).append(file)
+        return files
+
     def with_use(self, *uses: str) -> Array:
         """For each sample, whether it has one of these uses."""
         return np.array([sample.use in uses for sample in self.workflow.samples.values()])
@@ -145,7 +159,7 @@ class Dataset:
 
     def cutflow(self, sample: SamplePreflight) -> Array:
         flows = []
-        for file in (file for file in self.files if file.sample is sample):
+        for file in self.files_of(sample):
             flows.append(np.sum([shard.cutflow for shard in file.shards], axis=0))
             flows[-1][:, YIELD] *= file.factor
             flows[-1][:, VARIANCE] *= file.factor**2

@@ -83,8 +83,8 @@ def choose_weight(
         _refuse_ignored_weight(sample, inputs, chunk)
         return None
     # In a generator's output, a scale factor may well be another weight over the nominal one.
-    if stored.is_in(sample.scale_factors) and (
-        not reader.weight or sample.scale_factors == stored.expression
+    if stored.is_in(" ".join(sample.factors)) and (
+        not reader.weight or stored.expression in sample.factors
     ):
         raise WorkflowError(
             f"'scale_factors' uses {stored.branch}, which is also the default weight and would "
@@ -110,7 +110,7 @@ def _unused_weights(sample: Sample, inputs: Sequence[str], chunk: Chunk) -> Iter
         found = _weight_in(chunk, name)
         if found is None or found.expression != quoted(name):
             continue
-        if name not in inputs and not found.is_in(sample.scale_factors):
+        if name not in inputs and not found.is_in(" ".join(sample.factors)):
             yield found
 
 

@@ -44,7 +44,7 @@ class Labelling:
         return []
 
     def label(self, sample: str) -> str:
-        return self.workflow.samples[sample].label or sample
+        return self.workflow.samples[sample].label or self.workflow.process_of(sample)
 
     @property
     def has_test_samples(self) -> bool:

@@ -85,6 +85,7 @@ class NormalisationPlanner:
 
     def __init__(self, workflow: Workflow, sample: Sample) -> None:
         self.workflow, self.sample, self.result = workflow, sample, Normalisation()
+        self.luminosity = sample.luminosity or workflow.luminosity
         self.counted: set[str] = set()
         self.jobs: list[Job] = []
         self.entries = 0
@@ -96,13 +97,13 @@ class NormalisationPlanner:
     def add_file(self, reader: Reader, chunk: Chunk) -> str | None:
         """Add one file's bookkeeping; return the expression of its generator weight."""
         if self.sample.use == "data":
-            return None
+            return self.sample.weight
         self.entries += reader.entries or 0
         self.result.generator_output = reader.weight is not None
         self.stored = stored_weight(reader, chunk)
         ignored = ignored_weights(self.sample, self.workflow.inputs, chunk, self.stored)
         self.result.ignored = tuple(dict.fromkeys([*self.result.ignored, *ignored]))
-        if self.sample.cross_section or (reader.weight and self.workflow.luminosity):
+        if self.sample.cross_section or (reader.weight and self.luminosity):
             self._add_sum_of_weights(reader, chunk)
         elif self.sample.sum_of_weights is not None:
             raise WorkflowError("'sum_of_weights' has no effect without 'cross_section'")
@@ -232,7 +233,9 @@ def enters_yields(task: Labelling, name: str) -> bool:
     use, label = workflow.samples[name].use, task.label(name)
     if use != "predict":
         return use != "data"
-    fitted = workflow.templates is not None and name in workflow.templates.signal
+    fitted = workflow.templates is not None and name in workflow.named_samples(
+        workflow.templates.signal
+    )
     return label in task.labels and (fitted or label not in task.signals)
 
 

@@ -21,6 +21,7 @@ from hepnn.datasets.ranges import momentum_sizes, require_one_stored_unit
 from hepnn.events.branches import adapted, stored_name
 from hepnn.events.folds import Folds, Identity, usual_ids
 from hepnn.events.grouping import is_rounded
+from hepnn.events.lumi_mask import LumiMask
 from hepnn.events.plan import Plan, SampleConfig
 from hepnn.events.rows import Rows, common_layout
 from hepnn.events.scopes import EventScope
@@ -30,7 +31,6 @@ from hepnn.readers.base import Source
 from hepnn.readers.formats import open_reader
 from hepnn.readers.sources import file_sources, sample_sources
 from hepnn.workflow.schema import Workflow
-from hepnn.workflow.systematics import Variation
 
 FIRST_EVENTS = 1000
 Computed = Callable[[Chunk, Rows], dict[str, Array]]
@@ -135,13 +135,10 @@ def preflight(
     for each in samples:
         each.plan = replace(each.plan, identity=identity)
     variations = []
-    for name, variation in workflow.variations.items():
+    for name in workflow.event_variations:
         with at("variations", name):
-            variations += [
-                _varied_sample(name, variation, sample)
-                for sample in samples
-                if workflow.samples[sample.name].use != "data" and variation.applies_to(sample.name)
-            ]
+            listed = set(workflow.varied_samples(name))
+            variations += [_varied_sample(workflow, name, s) for s in samples if s.name in listed]
     _try_variations(variations)
     needed = dict(found.generated_bytes)
     for each in (*samples, *variations):
@@ -165,11 +162,10 @@ def _size(rows: Rows, entries: int | None) -> float:
     return shard_bytes(rows) * (entries or rows.events) / max(rows.events, 1)
 
 
-def _varied_sample(name: str, variation: Variation, nominal: SamplePreflight) -> SamplePreflight:
-    plan, sources = nominal.plan, nominal.sources
-    config = replace(plan.config, columns={})
-    if variation.scale_factors is not None:
-        config = replace(config, scale_factors=variation.scale_factors)
+def _varied_sample(workflow: Workflow, name: str, nominal: SamplePreflight) -> SamplePreflight:
+    plan, sources, variation = nominal.plan, nominal.sources, workflow.variations[name]
+    factors = variation.factors(workflow.samples[nominal.name])
+    config = replace(plan.config, columns={}, scale_factors=factors)
     selection = plan.selection.model_copy(update={"keep": []}) if variation.aligned else None
     plan = replace(
         plan, selection=selection or plan.selection, config=config, replaced=variation.replace
@@ -220,7 +216,7 @@ def _try_variations(variations: list[SamplePreflight]) -> None:
                 visible = varied(
                     adapted(chunk, plan.rename, plan.defaults),
                     plan.replaced,
-                    plan.selection.missing,
+                    plan.selection,
                 )
                 for branch in plan.replaced:
                     visible[stored_name(visible, branch) or branch]
@@ -344,7 +340,9 @@ def _sample_config(
 ) -> SampleConfig:
     workflow, label = task.workflow, task.label(name)
     sample = workflow.samples[name]
-    config = SampleConfig(name, tuple(sample.select), None, sample.scale_factors)
+    with at("samples", name, "lumi_mask"):
+        mask = LumiMask.read(sample.lumi_mask) if sample.lumi_mask else None
+    config = SampleConfig(name, tuple(sample.select), None, sample.factors, mask)
     if sample.use in ("predict", "data"):
         return config
     # Spectators come last, so that a mistake in one that repeats a column is blamed on that key.

@@ -87,9 +87,11 @@ def read_dataset(
                 file.sample.plan = replace(file.sample.plan, trained=layout)
         runs |= fill(lambda file: not trains(file), "Reading the events that don't train")
         nominal = [file for file in files if file.sample.variation is None]
-        for sample in preflight.samples:
-            with at("samples", sample.name):
-                own = [file for file in files if file.sample.name == sample.name]
+        by_sample: dict[str, list[File]] = {}
+        for file in files:
+            by_sample.setdefault(file.sample.name, []).append(file)
+        for name, own in by_sample.items():
+            with at("samples", name):
                 _normalise(workflow, own, runs)
         _refuse_shared_events(task, nominal)
         yield Dataset(task, preflight, nominal, files[len(nominal) :])
@@ -166,6 +168,16 @@ def _normalise(workflow: Workflow, files: list[File], runs: Runs) -> None:
             else:
                 for file in own:
                     file.factor = factors.get(file.source, common)
+            if workflow.variations[str(name)].shape_only:
+                _keep_yield(own, sum(file.selected_yield for file in nominal), sample.name)
+
+
+def _keep_yield(files: list[File], nominal: float, sample: str) -> None:
+    varied = sum(file.selected_yield for file in files)
+    if nominal and nominal * varied <= 0:
+        raise InputError(f"it leaves '{sample}' a yield of {varied:.3g}, which has no shape")
+    for file in files if nominal else ():
+        file.factor *= nominal / varied
 
 
 def _set_factors(workflow: Workflow, files: list[File], runs: Runs) -> float:
@@ -179,24 +191,34 @@ def _set_factors(workflow: Workflow, files: list[File], runs: Runs) -> float:
     elif sample.normalisation.origin and sample.normalisation.cross_section is None:
         raise InputError("not all of the files give a cross section. Set 'cross_section'")
     total = sum(file.generator_sum * scales.get(file.source, 1) for file in filled)
-    factor = sample.normalisation.factor(workflow.luminosity, total)
+    factor = sample.normalisation.factor(workflow.luminosity_of(sample.name), total)
     for file in files:
         file.factor = factor * scales.get(file.source, 1)
     return factor
 
 
 def _refuse_shared_events(task: Labelling, files: list[File]) -> None:
-    """One file may feed several labelled samples only through cuts that don't overlap."""
+    """One file may feed several labelled samples only through cuts that don't overlap, or
+    with a weight for each class."""
     labelled = [file for file in files if enters_yields(task, file.sample.name) and file.events]
     alike: dict[object, list[File]] = {}
     for file in labelled:
         alike.setdefault(file.identity, []).append(file)
     for first, second in (pair for same in alike.values() for pair in combinations(same, 2)):
+        if _weighted_apart(task, first.sample.name, second.sample.name):
+            continue
         both = zip(first.rows(), second.rows(), strict=False)
         if shared := sum(len(np.intersect1d(a.numbers, b.numbers)) for a, b in both):
             raise _shared(first, second, f"{shared:,} events", "different files or seeds")
     if any(map(_is_showered, labelled)):
         _refuse_shared_hard_events(labelled)
+
+
+def _weighted_apart(task: Labelling, *names: str) -> bool:
+    """Whether two samples are different classes by their weights alone, as with sWeights."""
+    weights = {task.workflow.samples[name].weight for name in names} - {None}
+    labels = {task.label(name) for name in names}
+    return len(weights) == len(labels) == 2 and bool(task.labels) and not task.workflow.classes
 
 
 def _is_showered(file: File) -> bool:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hepnn.core.columns import Array
 from hepnn.datasets.dataset import Dataset
 from hepnn.datasets.normalisation import enters_yields
 from hepnn.datasets.shards import ROWS, SQUARES, WEIGHT
@@ -19,11 +20,13 @@ class NoYields(NamedTuple):
 def _scaling(dataset: Dataset, number: int) -> str:
     """What a sample's weights are."""
     sample, totals = dataset.preflight.samples[number], dataset.totals[number].sum(0)
-    if dataset.workflow.luminosity and sample.normalisation.origin:
+    if dataset.workflow.luminosity_of(sample.name) and sample.normalisation.origin:
         return "cross section"
     if sample.normalisation.generator_weight:
         return "generator"
-    given = [text for text in (sample.plan.config.weight, sample.plan.config.scale_factors) if text]
+    given = [
+        text for text in (sample.plan.config.weight, *sample.plan.config.scale_factors) if text
+    ]
     if not given:
         return "stated" if dataset.workflow.samples[sample.name].weight else "none"
     # Signs and pile-up corrections are about 1 in size, and scale nothing.
@@ -32,15 +35,18 @@ def _scaling(dataset: Dataset, number: int) -> str:
     return "yield" if factor or not about_one else "stated"
 
 
-def lacking_yields(dataset: Dataset) -> NoYields | None:
-    """Why the weights aren't numbers of expected events, if they aren't."""
+def lacking_yields(dataset: Dataset, for_plots: bool = False) -> NoYields | None:
+    """Why the weights aren't numbers of expected events, if they aren't. `for_plots`, they are
+    taken as they are, and particles may be counted."""
     workflow, names = dataset.workflow, list(dataset.workflow.samples)
-    if workflow.report.yields:
+    if workflow.report.yields and not for_plots:
         return None
-    if workflow.each:
+    if workflow.each and not for_plots:
         return NoYields("the rows are particles, not events")
     in_yields = np.array([enters_yields(dataset.task, name) for name in names])
     counted = dataset.splitter.tested | (dataset.with_use("predict") & in_yields)
+    if workflow.report.significance == "punzi" and not for_plots:
+        return _lacking_background(dataset, counted)
     first = {_scaling(dataset, k): names[k] for k in np.flatnonzero(counted)[::-1]}
     if "generator" in first:
         scaled = bool(first.keys() & {"cross section", "yield"})
@@ -53,6 +59,17 @@ def lacking_yields(dataset: Dataset) -> NoYields | None:
         reason = f"'{first['yield']}' has weights and '{first['none']}' has none"
         return NoYields(f"{reason}; 'weight: 1' says that each of its events counts once", True)
     return _partly_tested(dataset)
+
+
+def _lacking_background(dataset: Dataset, counted: Array) -> NoYields | None:
+    """Punzi's figure of merit needs no more. Sidebands are counted, or scaled by a number."""
+    task = dataset.task
+    for number, name in enumerate(dataset.workflow.samples):
+        background = dataset.workflow.classes or task.label(name) not in task.signals
+        if counted[number] and background and _scaling(dataset, number) in ("generator", "none"):
+            reason = f"nothing scales '{name}' to the background under the signal"
+            return NoYields(f"{reason}; 'weight: 1' says that each of its events counts once", True)
+    return None
 
 
 def _partly_tested(dataset: Dataset) -> NoYields | None:

@@ -5,7 +5,7 @@ from hepnn.evaluation.estimate import Estimate, weighted_mean
 from hepnn.evaluation.regression import residual_summary
 from hepnn.evaluation.roc import Roc, auc, roc_curve
 from hepnn.evaluation.shapes import kolmogorov_smirnov
-from hepnn.evaluation.significance import ams, asimov, best_cut
+from hepnn.evaluation.significance import ams, asimov, best_cut, punzi
 
 __all__ = [
     "Estimate",
@@ -17,6 +17,7 @@ __all__ = [
     "confusion_matrix",
     "kolmogorov_smirnov",
     "mean_auc",
+    "punzi",
     "residual_summary",
     "roc_curve",
     "weighted_mean",

@@ -57,6 +57,23 @@ def ams(
         return asimov(signal, b + regularisation, uncertainty * b / (b + regularisation))
 
 
+def punzi(efficiency: Any, background: Any, sigma: float = 3.0, uncertainty: float = 0.0) -> Any:
+    """Punzi's figure of merit, which needs no signal yield (arXiv:physics/0308063).
+
+    Args:
+        efficiency: The signal's efficiency: a number or an array.
+        background: The expected background yield.
+        sigma: The significance that the search aims for.
+        uncertainty: The background's relative uncertainty.
+
+    Examples:
+        >>> print(punzi(0.5, 12.25))
+        0.1
+    """
+    b = np.maximum(background, 0)
+    return efficiency / (sigma / 2 + np.sqrt(b + (uncertainty * b) ** 2))
+
+
 class Cut(NamedTuple):
     threshold: float
     signal: Estimate

@@ -76,6 +76,7 @@ class _Inside(Scope):
     def __init__(self, event: Scope, name: str, column: Column) -> None:
         self.event, self.name, self.column = event, name, column
         self.particles, self.format1 = particles_in(column), event.format1
+        self.corrections = event.corrections
 
     def __len__(self) -> int:
         return len(self.event)
@@ -144,13 +145,8 @@ def _unfiltered(name: str, entry: Entry, scope: "EventScope") -> Column:
         column = _merged([_spelled_out(entry, scope)], [np.zeros(len(scope), int)])
         scope.source_counts[name] = as_lists(column).counts
     particles = particles_in(column)
-    if entry.source and entry.mass is not None:
-        mass = _Inside(scope, name, column).each(entry.mass)
-        kept = {key: make for key, make in particles.components.items() if key != "e"}
-        if "rapidity" in kept and particles.components.keys() & {"mass", "e"}:
-            del kept["rapidity"]  # it was that of the stored mass; the momentum is what stays
-            kept["pz"] = partial(particles.stored, "pz")
-        particles = particles.moved(kept | {"mass": lambda: mass})
+    if entry.source and entry.components:
+        particles = _with_components(_Inside(scope, name, column), entry.components)
     column = _like(column, _in_gev(particles, entry))
     if not scope.format1:
         check_entry(name, entry, scope)
@@ -159,6 +155,22 @@ def _unfiltered(name: str, entry: Entry, scope: "EventScope") -> Column:
     view = {"attributes": tuple(attributes) or particles.view.attributes, "limit": entry.max}
     seen = inside.particles.extended(lazily(attributes, attributes.__getitem__), **view)
     return _like(column, seen)
+
+
+def _with_components(inside: _Inside, texts: Mapping[str, str]) -> Particles:
+    """The other components in the same coordinates stay as they are, and so does the mass."""
+    particles, given = inside.particles, {key: inside.each(text) for key, text in texts.items()}
+    kept = dict(particles.components)
+    if given.keys() - {"mass", "e"}:
+        names = ["pt", "phi", "eta"] if given.keys() & {"pt", "phi", "eta"} else ["px", "py", "pz"]
+        names = [*names, "mass"] if particles.momentum == "full" else names[:2]
+        kept = dict(lazily(names, particles.stored))
+    elif "rapidity" in kept and kept.keys() & {"mass", "e"}:
+        del kept["rapidity"]  # it was that of the stored mass; the momentum is what stays
+        kept["pz"] = partial(particles.stored, "pz")
+    if given.keys() & {"mass", "e"}:
+        kept = {key: make for key, make in kept.items() if key not in ("mass", "e")}
+    return particles.moved(kept | lazily(given, given.__getitem__))
 
 
 def _spelled_out(entry: Entry, scope: Scope) -> Column:

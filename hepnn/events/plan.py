@@ -1,7 +1,7 @@
 """The one path from a chunk to rows. Training, `predict` and the Python API all run it."""
 
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -17,6 +17,7 @@ from hepnn.events.daughters import refuse_merged_indices, source_indices, true_d
 from hepnn.events.earlier_outputs import with_earlier_outputs
 from hepnn.events.folds import Identity, content_keys, id_keys, mix
 from hepnn.events.grouping import event_labels, first_entries
+from hepnn.events.lumi_mask import LumiMask
 from hepnn.events.origins import propose_origins
 from hepnn.events.packing import (
     check_input,
@@ -47,7 +48,8 @@ class SampleConfig:
     sample: str = ""
     select: tuple[str, ...] = ()
     weight: str | None = None
-    scale_factors: str | None = None
+    scale_factors: tuple[str, ...] = ()
+    lumi_mask: LumiMask | None = None
     label: int = -1
     classes: Mapping[str, str] = field(default_factory=dict)
     targets: Mapping[str, str] = field(default_factory=dict)
@@ -92,7 +94,8 @@ class Plan:
         """The names of the cut flow's lines."""
         each = [f"each of {name}" for name in self.selection.each.values()]
         matched = ["in one of the classes"] if self.config.classes else []
-        return ["all events", *each, *(text for _, text in self.cuts), *matched]
+        masked = ["certified by lumi_mask"] if self.config.lumi_mask else []
+        return ["all events", *each, *masked, *(text for _, text in self.cuts), *matched]
 
     def rows(self, chunk: Chunk, strict: bool = False) -> Rows:
         """Unless `strict`, an empty chunk may lack any branch, as an empty file may."""
@@ -112,8 +115,27 @@ class Plan:
 
     def branches(self, nominal: Chunk) -> Chunk:
         """What the expressions see of a chunk that is already renamed."""
-        chunk = varied(nominal, self.replaced, self.selection.missing)
+        chunk = varied(nominal, self.replaced, self.selection)
         return with_earlier_outputs(chunk, self.selection, nominal)
+
+    def values(self, branches: Chunk, rows: Rows, texts: Collection[str]) -> dict[str, Array]:
+        """Further expressions for the selected rows: each a number, or a list of as many numbers
+        in every row. The chunk is what `branches` gave, and may have more."""
+        selection = self.selection.model_copy(update={"from_runs": {}})
+        plan = replace(self, replaced={}, selection=selection)
+
+        def evaluate(part: Chunk) -> dict[str, Array]:
+            run = _Pass(plan, part)
+            own = replace(run.rows, entry=run.entry + part.start - branches.start)
+            with run.events:
+                scope = restricted(run.scope, np.flatnonzero(np.isin(own.numbers, rows.numbers)))
+                return {text: _as_array(scope, text) for text in texts} if len(scope) else {}
+
+        with at(file=branches.source):
+            parts = list(filter(None, in_pieces(evaluate, branches)))
+        return {
+            text: np.concatenate([part[text] for part in parts] or [np.zeros(0)]) for text in texts
+        }
 
     def keys(self, chunk: Chunk) -> Array:
         """What each event's fold follows from."""
@@ -238,9 +260,9 @@ class _Pass:
             with at("samples", self.config.sample, "weight"):
                 weight = self.raw.numbers(self.config.weight).floats()
         self.rows.generator_sum = float(weight.sum())
-        if self.config.scale_factors is not None:
+        for factor in self.config.scale_factors:
             with at("samples", self.config.sample, "scale_factors"):
-                weight = weight * self.raw.numbers(self.config.scale_factors).floats()
+                weight = weight * self.raw.numbers(factor).floats()
         return weight
 
     def _select(self, event_weight: Array) -> Array:
@@ -261,6 +283,10 @@ class _Pass:
             weight = weight[self.entry]
             if self.config.sample:  # scoring shows no cut flow
                 events = self.entry if events is None else events[self.entry]
+            flow.append(tally(passing))
+        if self.config.lumi_mask:
+            with at("samples", self.config.sample, "lumi_mask"):
+                passing &= self.config.lumi_mask.passing(self.raw)[self.entry]
             flow.append(tally(passing))
         for key, text in self.plan.cuts:
             with at(*key):
@@ -360,7 +386,7 @@ class _Pass:
     def _event_labels(self) -> Array:
         rows = self.rows
         if self.first_entry is None:
-            origin = zlib.crc32(f"{self.config.sample} {self.chunk.source}".encode()) << 32
+            origin = zlib.crc32(self.chunk.source.encode()) << 32
             return mix((rows.entry + self.chunk.start).astype(np.uint64) + np.uint64(origin))
         columns = shifted_quantities(rows.layout, rows.inputs).values()
         keys = rows.per_event["key"][rows.entry]
@@ -373,6 +399,13 @@ class _Pass:
         if nested or not isinstance(innermost(value), Numbers):
             raise ExpressionError(f"'{name}' is {value.describe()}; keep numbers or lists of them")
         return value
+
+
+def _as_array(scope: Scope, text: str) -> Array:
+    value = scope.evaluate(text)
+    if isinstance(value, Lists) and isinstance(value.content, Numbers) and not np.ptp(value.counts):
+        return value.content.floats().reshape(len(value), -1)
+    return scope.numbers(text).floats()
 
 
 def _id(scope: Scope, text: str) -> Numbers:

@@ -76,12 +76,17 @@ def join_rows(parts: Sequence[Rows]) -> Rows:
     )
 
 
+def places_of(rows: Rows) -> Array:
+    """Each row's place among all entries or, with `each`, among all source particles."""
+    if "slot" not in rows.values:
+        return rows.entry
+    return np.asarray(offsets_of(rows.per_event["slots"])[rows.entry] + rows.values["slot"])
+
+
 def aligned(rows: Rows, values: Mapping[str, Column], each: bool) -> dict[str, Column]:
     """`values` and `selected` for every entry or, with `each`, for every source particle."""
-    place, size, offsets = rows.entry, rows.events, None
-    if each:
-        offsets = offsets_of(rows.per_event["slots"])
-        place, size = offsets[rows.entry] + rows.values.get("slot", 0), offsets[-1]
+    place, offsets = places_of(rows), offsets_of(rows.per_event["slots"]) if each else None
+    size = rows.events if offsets is None else offsets[-1]
     index = np.full(size, -1)
     index[place] = np.arange(len(place))
 

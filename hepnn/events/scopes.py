@@ -27,6 +27,7 @@ class _Defining(Scope):
 
     def __init__(self, selection: Selection) -> None:
         self.selection, self.format1 = selection, selection.format1
+        self.corrections = {n: each.content or "" for n, each in selection.corrections.items()}
         self.known: dict[str, Column] = {}
         self.open: list[str] = []
 

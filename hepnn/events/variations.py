@@ -1,6 +1,6 @@
 """A chunk with some branches replaced by their systematic variations."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from hepnn.core.chunk import Chunk
 from hepnn.core.columns import Column
@@ -10,7 +10,7 @@ from hepnn.events.scopes import EventScope
 from hepnn.workflow.schema import Selection
 
 
-def varied(chunk: Chunk, replaced: Mapping[str, str], missing: Sequence[float]) -> Chunk:
+def varied(chunk: Chunk, replaced: Mapping[str, str], selection: Selection) -> Chunk:
     """The expressions see the nominal branches, so `Jet_pt: 1.03 * Jet_pt` works. What is
     `missing` stays so, where arithmetic on its placeholder would give a number."""
     if not replaced:
@@ -25,7 +25,8 @@ def varied(chunk: Chunk, replaced: Mapping[str, str], missing: Sequence[float]) 
     def read(name: str) -> Column:
         if name not in texts:
             return chunk[name]
-        with EventScope(chunk, Selection(missing=list(missing))) as scope:
+        plain = Selection(missing=selection.missing, corrections=selection.corrections)
+        with EventScope(chunk, plain) as scope:
             return scope.evaluate(texts[name])
 
     return Chunk(chunk.source, chunk.start, chunk.stop, chunk.names, read)

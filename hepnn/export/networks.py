@@ -123,7 +123,9 @@ def _manual(predictor: Predictor, batch: dict[str, Array]) -> dict[str, Any]:
         "classes": described.labels,
         "parameters": described.points,
         "selection": described.selection.model_dump(
-            mode="json", exclude_defaults=True, exclude={"keep"}
+            mode="json",
+            exclude_defaults=True,
+            exclude={"keep": True, "corrections": {"__all__": {"content"}}},
         ),
         "fold": {
             "hash_version": described.fold_hash,

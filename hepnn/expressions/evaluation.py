@@ -3,15 +3,17 @@
 import ast
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache, partial, reduce
 from itertools import pairwise
+from types import MappingProxyType
 
 import numpy as np
 
 from hepnn.core.columns import Column, Lists, Numbers, innermost, repeated
 from hepnn.core.errors import ExpressionError, suggestion
 from hepnn.expressions import flags, indexing, operators, reductions
+from hepnn.expressions.corrections import correction_function
 from hepnn.expressions.functions import FUNCTIONS, canonical, where
 from hepnn.expressions.parsing import parse
 from hepnn.expressions.particle_functions import attribute, method
@@ -28,6 +30,8 @@ class Scope(ABC):
 
     format1 = False
     """Whether to read expressions as a model of format 1 did when it was trained."""
+    corrections: Mapping[str, str] = MappingProxyType({})
+    """The content of each of the workflow's."""
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -171,7 +175,8 @@ def _call(node: ast.Call, scope: Scope) -> Column:
         arguments.insert(0, owner)
     else:
         raise ExpressionError(f"'{ast.unparse(node.func)}' isn't a function")
-    function = FUNCTIONS[canonical(name)]
+    content = scope.corrections.get(name)
+    function = correction_function(name, content) if content else FUNCTIONS[canonical(name)]
     try:
         _signature(function).bind(*arguments, **keywords)
     except TypeError as error:

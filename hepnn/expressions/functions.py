@@ -131,6 +131,7 @@ FUNCTIONS: Registry[Function] = Registry(
         "count": reductions.count,
         "len": reductions.length,
         "sum": reductions.total,
+        "prod": reductions.product,
         "mean": reductions.mean,
         "any": reductions.any_true,
         "all": reductions.all_true,

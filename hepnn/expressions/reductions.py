@@ -64,6 +64,11 @@ def total(lists: Lists) -> Column:
 
 
 @over_lists
+def product(lists: Lists) -> Column:
+    return Numbers(lists.reduce(np.multiply, numbers(lists.content).floats(), 1))
+
+
+@over_lists
 def mean(lists: Lists) -> Column:
     return Numbers(lists.reduce(np.add, numbers(lists.content).floats(), 0) / lists.counts)
 

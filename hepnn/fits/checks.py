@@ -10,6 +10,7 @@ from hepnn.core.checks import Check, verdict
 from hepnn.core.columns import Array
 from hepnn.datasets.dataset import Dataset
 from hepnn.datasets.yields import lacking_yields
+from hepnn.fits.blinding import Blinding
 from hepnn.fits.processes import Processes
 from hepnn.report.checks.normalisation import normalisation_checks
 from hepnn.writers.templates import NOMINAL, Channel, empty_bins, histogram_name, sensitivity
@@ -23,7 +24,9 @@ def weight_checks(simulation: Dataset) -> list[Check]:
     samples = {
         sample.name: workflow.samples[sample.name] for sample in simulation.preflight.samples
     }
-    report = workflow.report.model_copy(update={"yields": None})  # it scales no template
+    report = workflow.report.model_copy(
+        update={"yields": None, "significance": "asimov"}
+    )  # it scales no template
     as_filled = copy.copy(simulation.task)
     as_filled.workflow = workflow.model_copy(update={"samples": samples, "report": report})
     problems = (
@@ -38,7 +41,9 @@ def weight_checks(simulation: Dataset) -> list[Check]:
     ]
 
 
-def template_checks(processes: Processes, channels: dict[str, Channel]) -> list[Check]:
+def template_checks(
+    processes: Processes, channels: dict[str, Channel], blinding: Blinding
+) -> list[Check]:
     signals = processes.signals()
     return [
         *verdict(
@@ -46,13 +51,13 @@ def template_checks(processes: Processes, channels: dict[str, Channel]) -> list[
             _roles(processes, signals),
             f"mu scales {', '.join(sorted(signals))}, and all other simulation is background.",
         ),
-        *_blinding(processes),
+        *_blinding(processes, blinding),
         *verdict(
             "Bins have background",
             _without_background(channels, signals),
             "Every bin with signal or data has simulated background.",
         ),
-        *verdict("Bins are positive", _not_positive(channels), "Every bin is positive."),
+        *verdict("Bins are positive", _not_positive(channels, signals), "Every bin is positive."),
         *verdict(
             "The signal's size suits a fit",
             _signal_size(sensitivity(channels, signals)),
@@ -64,21 +69,22 @@ def template_checks(processes: Processes, channels: dict[str, Channel]) -> list[
 def _roles(processes: Processes, signals: set[str]) -> Iterator[str]:
     for sample, why in processes.left_out().items():
         yield f"{sample} is left out: {why}."
-    for process in processes.modelled():
-        if process not in signals and processes.origin[process][1] in processes.signal_classes:
+    for process, parts in processes.modelled().items():
+        if process not in signals and parts[0].kind in processes.signal_classes:
             yield (
                 f"{process} is of a signal class, but counts as background: "
                 "it isn't under templates.signal."
             )
 
 
-def _blinding(processes: Processes) -> list[Check]:
+def _blinding(processes: Processes, blinding: Blinding) -> list[Check]:
     workflow = processes.workflow
     if not (workflow.report.blind and any(s.use == "data" for s in workflow.samples.values())):
         return []
+    where = "" if blinding.everything else f" at high scores and where {blinding.cut}"
     text = (
-        "Data is blinded, so the workspace observes the expected background. "
-        "To unblind: --set report.blind=false"
+        f"Data is blinded{where}, so the workspace observes the expected background"
+        f"{' there' * bool(where)}. To unblind: --set report.blind=false"
     )
     return [Check("Data is observed", "skipped", text)]
 
@@ -99,13 +105,14 @@ def _without_background(channels: dict[str, Channel], signals: set[str]) -> Iter
                 )
 
 
-def _not_positive(channels: dict[str, Channel]) -> Iterator[str]:
+def _not_positive(channels: dict[str, Channel], signals: set[str]) -> Iterator[str]:
     for region, channel in channels.items():
         for process, variations in channel.processes.items():
             filled = variations[NOMINAL].values() > 0
-            if not filled.all():
+            # A sideband is meant to have no signal.
+            if (wrong := variations[NOMINAL].values() < 0 if process in signals else ~filled).any():
                 yield (
-                    f"{region}/{process} isn't positive in bin {_numbers(~filled)}. "
+                    f"{region}/{process} isn't positive in bin {_numbers(wrong)}. "
                     "The TH1 keeps its value, and the workspace has no negative yields."
                 )
             for variation, histogram in variations.items():

@@ -1,261 +1,225 @@
-"""Fit histograms from a run's input files and their ntuples, chunk by chunk."""
+"""Histograms of each process and variation, for fits and for plots."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
-import hist
 import numpy as np
 
-from hepnn.core.chunk import Chunk
-from hepnn.core.columns import Array, Column, Numbers
+from hepnn.core.columns import Array, has_repeats
 from hepnn.core.errors import InputError, WorkflowError, at
-from hepnn.core.names import point_name
-from hepnn.core.pieces import in_pieces
-from hepnn.core.progress import Progress
-from hepnn.datasets.preflight import SamplePreflight
-from hepnn.events.branches import adapted
-from hepnn.events.grouping import run_starts
-from hepnn.events.rows import Rows
-from hepnn.events.scopes import EventScope
-from hepnn.fits.processes import Processes
-from hepnn.fits.stored_ntuple import StoredNtuple
-from hepnn.inference.predictor import Predictor
-from hepnn.plots.look import histogram
-from hepnn.readers.base import Source
-from hepnn.readers.formats import open_reader
-from hepnn.report.checks.variations import NO_ENTRIES, Entries, Shift, Shifts, moments
-from hepnn.workflow.systematics import Region
-from hepnn.writers.ntuples import file_names
-from hepnn.writers.templates import DATA, NOMINAL, Channel
+from hepnn.evaluation.estimate import binned_variances
+from hepnn.fits.blinding import Blinding
+from hepnn.fits.passes import ScoredRows
+from hepnn.fits.processes import Part, Processes
+from hepnn.fits.weight_sets import combined, member_weights
+from hepnn.report.checks.variations import NO_ENTRIES, Entries, moments
+from hepnn.writers.templates import NOMINAL
 
-Place = tuple[str, str]
-"""A region and a process."""
-Factors = Mapping[tuple[str, str | None, Source], float]
-"""What normalises the weights of a sample, a variation and a source. Data has none."""
+SUM, VARIANCE = OPEN, HIDDEN = range(2)
+"""Sums are [Σw or its variance, the open or the blinded events, bin]."""
 
 
-@dataclass
-class _Template:
-    """One histogram while it is filled."""
+@dataclass(frozen=True)
+class Axis:
+    """One variable in one region. The outer bins hold the overflow."""
 
-    edges: Array
-    filled: "hist.Hist[Any]"
-    moments: Array
-    """Of this variation and the nominal together, for the checks."""
-    last: tuple[int, Array] | None = None
-    """The last event so far and its weight in each bin, since it may go on in the next chunk."""
+    region: str
+    cuts: tuple[str, ...]
+    variable: str
+    edges: tuple[float, ...] = ()
 
-    @classmethod
-    def empty(cls, region: Region) -> "_Template":
-        bins = region.bins
-        edges = (
-            np.array(bins, float)
-            if isinstance(bins, list)
-            else np.linspace(*region.range, bins + 1)
-        )
-        return cls(edges, histogram([], edges), np.zeros((5, len(edges))))
-
-    def add(self, entries: Entries, labels: Array) -> None:
-        """Rows with equal `labels` are one event, or copies of it."""
-        event, place, weight = entries
-        if not len(event):
-            return
-        self.filled += histogram(self.edges[place], self.edges, weight, events=labels)
-        bins, changes = len(self.edges) - 1, np.flatnonzero(event[1:] != event[:-1]) + 1
-        first, last = (changes[0], changes[-1]) if len(changes) else (len(event), 0)
-        ending = np.bincount(place[last:], weight[last:], bins)
-        if self.last is not None and self.last[0] == event[0]:
-            view: Any = self.filled.view()
-            view["variance"] += 2 * self.last[1] * np.bincount(place[:first], weight[:first], bins)
-            ending = ending if len(changes) else ending + self.last[1]
-        self.last = event[-1], ending
-
-
-class _EventStarts:
-    """Follows a file's events from chunk to chunk."""
-
-    def __init__(self) -> None:
-        self.last: tuple[int, int] | None = None
-
-    def of(self, keys: Array, offset: int) -> Array:
-        """For each entry of the next chunk, the first entry of its event."""
-        starts = run_starts(keys) + offset
-        if self.last is not None and self.last[0] == keys[0]:
-            starts[starts == offset] = self.last[1]
-        self.last = keys[-1], starts[-1]
-        return starts
+    def values(self, scored: ScoredRows, inputs: bool) -> tuple[Array, Array]:
+        """Which rows are in the region, and the variable. See `ScoredRows.values`."""
+        inside = np.ones(len(scored.rows), bool)
+        with at(*(("templates", "regions", self.region) if self.region else ("report", "plots"))):
+            found = [*scored.values(self.cuts).items()]
+            found += scored.values([self.variable], inputs).items()
+            for text in (text for text, values in found if values.ndim > 1):
+                raise WorkflowError(f"'{text}' is a list, not one number")
+        for _, passing in found[:-1]:
+            inside &= np.abs(passing) > 0
+        return inside, found[-1][1]
 
 
 class Filling:
-    def __init__(self, processes: Processes, predictor: Predictor, run: Path) -> None:
-        self.processes, self.predictor, self.run = processes, predictor, run
-        self.workflow, self.regions = processes.workflow, processes.settings.regions
-        self.templates: dict[tuple[Place, str], _Template] = {}
-        self.sums: dict[str, Array] = {}
-        """For each process, the nominal yield of all its events and of those held out."""
-        self.edges = {name: _Template.empty(region).edges for name, region in self.regions.items()}
-        # With many classes there is a score for each, in the order that they had in training.
-        labels, signals = predictor.description.labels, processes.signal_classes
-        many = len(labels) > 2 and signals
-        self.score = predictor.names[labels.index(signals[0]) if many else 0]
-        self.score = predictor.named.main if predictor.named.assignment else self.score
-        # With parameters there is one for each hypothesis.
-        samples = (self.workflow.samples[name] for name in processes.settings.signal)
-        scores = (f"score_{point_name(sample.parameters)}" for sample in samples)
-        self.score = next((name for name in scores if name in predictor.names), self.score)
+    """With `for_fit`, regions mustn't overlap or lack their variable, and the variations get
+    variances and the moments that their checks need."""
 
-    def add(
-        self,
-        nominal: SamplePreflight,
-        variations: Sequence[SamplePreflight],
-        factors: Factors,
-        progress: Progress,
+    def __init__(
+        self, processes: Processes, axes: Sequence[Axis], blinding: Blinding, for_fit: bool
     ) -> None:
-        """One sample. The variations that have the nominal entries share a pass over its files."""
-        apart = [v for v in variations if not self.workflow.variations[str(v.variation)].aligned]
-        together = [nominal, *(v for v in variations if not any(v is other for other in apart))]
-        passes = [together, *([sample] for sample in apart)]
-        names = [file_names(first.sources, first.variation) for first, *_ in passes]
-        folder = self.run / "ntuples" / nominal.name
-        listed = {name for own in names for name in own}
-        for sample, own in zip(apart, names[1:], strict=True):
-            written = {path.name for path in folder.glob(f"*__{sample.variation}.root")}
-            if not set(own) <= written <= listed:
-                key = ("variations", str(sample.variation))
-                raise InputError(f"its files for '{nominal.name}' aren't those of the run", key=key)
-        for samples, own in zip(passes, names, strict=True):
-            for source, name in zip(samples[0].sources, own, strict=True):
-                factor = factors.get((nominal.name, samples[0].variation, source), 1.0)
-                with at("samples", nominal.name, file=str(source)), np.errstate(all="ignore"):
-                    self._add_file(
-                        samples,
-                        StoredNtuple(folder / name, source, self.predictor, factor),
-                        progress,
-                    )
+        self.processes, self.workflow = processes, processes.workflow
+        self.axes, self.blinding, self.for_fit = axes, blinding, for_fit
+        self.starts = np.cumsum([0, *(len(axis.edges) - 1 for axis in axes)])
+        self.moments: dict[tuple[Part, str, int], Array] = {}
+        """For each variation and axis, of that variation and the nominal together."""
+        self._sums: dict[tuple[Part, str], Array] = {}
+        self._members: dict[tuple[Part, str], tuple[Array, Array]] = {}
+        """For a set of weights: each one's histograms, and its total."""
+        self._yields: dict[Part, Array] = {}
+        """Of all events, and of those held out."""
+        self._last: dict[tuple[Part, str], tuple[int, Array]] = {}
+        self._nominal: dict[tuple[Part, int], Entries] = {}
+        self._sets = {
+            name: set(self.workflow.varied_samples(name))
+            for name, variation in self.workflow.variations.items()
+            if variation.combination
+        }
 
-    def _add_file(
-        self, samples: Sequence[SamplePreflight], ntuple: StoredNtuple, progress: Progress
-    ) -> None:
-        count, touched, events = 0, set(), _EventStarts()
-        for chunk in filter(len, open_reader(ntuple.source).chunks()):
-            nominal: dict[Place, Entries] = {}
-            for sample in samples:
-                variation, rows = sample.variation or NOMINAL, sample.plan.rows(chunk)
-                if sample is samples[0]:
-                    starts = events.of(rows.per_event["key"], chunk.start)
-                stored, found = ntuple.checked(chunk, rows, variation), {}
-                for place, chosen, bins in self._binned(sample, chunk, rows, stored):
-                    entry = rows.entry[chosen]
-                    found[place] = Entries(starts[entry], bins, stored["weight"][entry])
-                    self._template(place, variation).add(found[place], rows.values["event"][chosen])
-                for place in nominal | found:
-                    pair = [
-                        own.get(place, NO_ENTRIES)
-                        for own in ((nominal, found) if variation else (found, {}))
-                    ]
-                    template = self._template(place, variation)
-                    template.moments += moments(pair[0], pair[1], len(template.edges) - 1)
-                    touched.add((place, variation))
-                nominal = nominal if variation else found
-            count += len(chunk)
-            progress.advance(len(chunk))
-        ntuple.finish(count, samples)
-        for key in touched:  # no event goes on in another file
-            self.templates[key].last = None
+    def add(self, chunks: Iterable[ScoredRows], varied: bool = True) -> None:
+        for scored in chunks:
+            name, variation = scored.sample.name, scored.variation
+            if not variation or not self.workflow.variations[variation].aligned:
+                self._nominal = {}
+            if not scored.chunk.start:  # no event goes on in another file
+                for part in self.processes.parts_of(name):
+                    self._last.pop((part, variation), None)
+            own: dict[tuple[Part, int], Entries] = {}
+            for label in np.unique(scored.rows.values["label"]):
+                part = self.processes.part(name, int(label))
+                member = scored.rows.values["label"] == label
+                weight = np.where(member & scored.held_out, scored.weight, 0)
+                self._add_sums(part, scored, weight)
+                if self.for_fit:
+                    own |= self._entries(part, scored, weight)
+                if not variation:
+                    yields = np.array([scored.weight[member].sum(), weight.sum()])
+                    self._yields[part] = self._yields.get(part, 0) + yields
+                    for each in (s for s in self._sets if varied and name in self._sets[s]):
+                        self._add_members(part, each, scored, weight)
+            if self.for_fit:
+                self._add_moments(own, variation)
 
-    def _template(self, place: Place, variation: str) -> _Template:
-        if (place, variation) not in self.templates:
-            self.templates[place, variation] = _Template.empty(self.regions[place[0]])
-        return self.templates[place, variation]
+    def _places(self, scored: ScoredRows) -> list[Array]:
+        """For each axis, each row's bin. The blinded rows' bins follow the open ones', and then
+        comes one for the rows outside."""
+        if self not in scored.derived:
+            hidden, taken = self.blinding.hidden(scored), dict[str, Array]()
+            places = scored.derived[self] = []
+            for axis in self.axes:
+                inside, values = axis.values(scored, not self.for_fit)
+                if self.for_fit:
+                    _require_fit_region(axis, inside, values, taken)
+                bins, place = len(axis.edges) - 1, np.digitize(values, axis.edges[1:-1])
+                place = np.where(inside & ~np.isnan(values), place + bins * hidden, 2 * bins)
+                places.append(place.astype(np.int16))
+        return list(scored.derived[self])
 
-    def _binned(
-        self, sample: SamplePreflight, chunk: Chunk, rows: Rows, stored: dict[str, Array]
-    ) -> Iterator[tuple[Place, Array, Array]]:
-        """For each histogram, which rows fill it and their bins."""
-        plan = sample.plan
-        branches = plan.branches(adapted(chunk, plan.rename, plan.defaults))
-
-        def read(name: str) -> Column:
-            return Numbers(stored[name]) if name in self.predictor.names else branches[name]
-
-        joined = Chunk(
-            chunk.source, chunk.start, chunk.stop, [*branches.names, *self.predictor.names], read
+    def _histograms(self, scored: ScoredRows, weights: Iterable[Array] | Array) -> Array:
+        """[open or blinded, all axes' bins], for one array of weights or one for each axis."""
+        each = [weights] * len(self.axes) if isinstance(weights, np.ndarray) else weights
+        sizes = 2 * np.diff(self.starts)
+        filled = (
+            np.bincount(place, weight, size + 1)[:size].reshape(2, -1)
+            for place, weight, size in zip(self._places(scored), each, sizes, strict=True)
         )
+        return np.concatenate(list(filled), 1)
 
-        def evaluate(part: Chunk) -> dict[str, tuple[Array, Array]]:
-            selected = stored["selected"][part.start - chunk.start : part.stop - chunk.start]
-            with EventScope(part, plan.selection) as scope:
-                return self._regions(scope, selected)
+    def _add_sums(self, part: Part, scored: ScoredRows, weight: Array) -> None:
+        key, labels = (part, scored.variation), scored.rows.values["event"]
+        sums = self._sums.setdefault(key, np.zeros((2, 2, self.starts[-1])))
+        sums[SUM] += self._histograms(scored, weight)
+        if scored.variation and not self.for_fit:
+            return
+        squares: Iterable[Array] | Array = weight * weight
+        if has_repeats(labels):  # rows of one event, or its copies, fluctuate together
+            squares = (binned_variances(weight, labels, x) for x in self._places(scored))
+        sums[VARIANCE] += self._histograms(scored, squares)
+        # The last event may go on in the next chunk.
+        first, last = (scored.event == scored.event[k] for k in (0, -1))
+        ending = self._histograms(scored, weight * last)
+        if key in self._last and scored.event[0] == self._last[key][0]:
+            sums[VARIANCE] += 2 * self._last[key][1] * self._histograms(scored, weight * first)
+            ending += self._last[key][1] * first.all()
+        self._last[key] = scored.event[-1], ending
 
-        parts = in_pieces(evaluate, joined)
-        label, weight = rows.values["label"], stored["weight"][rows.entry]
-        held_out = stored["fold"][rows.entry] >= 0
-        for k in np.unique(label):
-            process, members = self.processes.name(sample.name, int(k)), (label == k) & held_out
-            if not sample.variation:
-                sums = np.array([weight[label == k].sum(), weight[members].sum()])
-                self.sums[process] = self.sums.get(process, 0) + sums
-            for name in self.regions:
-                inside, values = map(np.concatenate, zip(*(p[name] for p in parts), strict=True))
-                chosen = members & inside[rows.entry]
-                # Without the outer edges, so that the outer bins hold the overflow.
-                place = np.searchsorted(self.edges[name][1:-1], values[rows.entry[chosen]], "right")
-                yield (name, process), chosen, place
+    def _add_members(self, part: Part, name: str, scored: ScoredRows, weight: Array) -> None:
+        with at("variations", name):
+            weights = member_weights(self.workflow.variations[name], scored) * weight
+            added = np.array([self._histograms(scored, own) for own in weights]), weights.sum(1)
+            if known := self._members.get((part, name)):
+                if len(known[1]) != len(weights):
+                    raise InputError("the number of weights changes within a sample")
+                added = added[0] + known[0], added[1] + known[1]
+        self._members[part, name] = added
 
-    def _regions(self, scope: EventScope, selected: Array) -> dict[str, tuple[Array, Array]]:
-        regions: dict[str, tuple[Array, Array]] = {}
-        for name, region in self.regions.items():
-            with at("templates", "regions", name):
-                inside = selected.copy()
-                for cut in region.select:
-                    inside &= scope.numbers(cut).true()
-                variable = region.variable or self.score
-                values = scope.numbers(variable).floats()
-                if np.isnan(values[inside]).any():
-                    raise InputError(f"'{variable}' is missing for an event of this region; cut it")
-                for other, (taken, _) in regions.items():
-                    if (inside & taken).any():
-                        raise WorkflowError(
-                            f"it overlaps '{other}', so a fit would count events twice"
-                        )
-            regions[name] = (inside, values)
-        return regions
+    def _entries(
+        self, part: Part, scored: ScoredRows, weight: Array
+    ) -> dict[tuple[Part, int], Entries]:
+        entries = {}
+        for number, place in enumerate(self._places(scored)):
+            bins = len(self.axes[number].edges) - 1
+            rows = np.flatnonzero((place < 2 * bins) & (weight != 0))
+            entries[part, number] = Entries(scored.event[rows], place[rows] % bins, weight[rows])
+        return entries
 
-    def _scale(self, process: str) -> float:
+    def _add_moments(self, own: dict[tuple[Part, int], Entries], variation: str) -> None:
+        sides = (self._nominal, own) if variation else (own, {})
+        for part, number in sides[0] | sides[1]:
+            first, second = (side.get((part, number), NO_ENTRIES) for side in sides)
+            found = moments(first, second, len(self.axes[number].edges) - 1)
+            key = part, variation, number
+            self.moments[key] = self.moments.get(key, 0) + found
+        self._nominal = sides[0]
+
+    def _scale(self, part: Part) -> float:
         """What takes the held-out events to the whole yield."""
-        whole, held = self.sums.get(process, (0, 0))
+        whole, held = self._yields.get(part, (0, 0))
         if whole and whole * held <= 0:
-            message = f"too few events of {process} were held out; train with folds"
+            message = f"too few events of {part.sample} were held out; train with folds"
             raise WorkflowError(message, key=("split", "test"))
         return float(whole / held) if held else 1.0
 
-    def channels(self) -> dict[str, Channel]:
-        modelled, channels = self.processes.modelled(), {}
-        unblinded = not self.workflow.report.blind and any(
-            sample.use == "data" for sample in self.workflow.samples.values()
-        )
-        for region in self.regions:
-            processes = {
-                process: {
-                    variation: self._template((region, process), variation).filled
-                    * self._scale(process)
-                    for variation in (NOMINAL, *variations)
-                }
-                for process, variations in modelled.items()
-            }
-            data = self._template((region, DATA), NOMINAL).filled if unblinded else None
-            channels[region] = Channel(processes, data)
-        return channels
+    def sums(self, parts: Sequence[Part], varied: bool = True) -> dict[str, Array]:
+        """Of some parts together: the nominal's, and those of each variation that any part has."""
+        nothing, names = np.zeros((2, 2, self.starts[-1])), {part.sample for part in parts}
+        scales = {part: np.power(self._scale(part), [[[1]], [[2]]]) for part in parts}
+        nominal = {part: self._sums.get((part, NOMINAL), nothing) * scales[part] for part in parts}
+        found = {NOMINAL: sum(nominal.values(), nothing)}
+        for name, listed in self.processes.varied_samples.items() if varied else ():
+            if not names & listed:
+                continue
+            changed = [part for part in parts if part.sample in listed]
+            rest = sum((nominal[part] for part in parts if part.sample not in listed), nothing)
+            if name in self._sets:
+                found |= self._sides(name, changed, rest, found[NOMINAL])
+            else:
+                own = (self._sums.get((part, name), nothing) * scales[part] for part in changed)
+                found[name] = sum(own, rest)
+        return found
 
-    def shifts(self) -> Shifts:
-        shifts: dict[str, dict[str, Shift]] = {name: {} for name in self.workflow.variations}
-        for process, variations in self.processes.modelled().items():
-            for place in ((region, process) for region in self.regions):
-                for name in variations:
-                    sums = self._template(place, name).moments
-                    if not self.workflow.variations[name].aligned:
-                        sums = sums + self._template(place, NOMINAL).moments
-                    shifts[name]["/".join(place)] = Shift(self.processes.origin[process][0], sums)
-        return shifts
+    def _sides(self, name: str, parts: list[Part], rest: Array, nominal: Array) -> dict[str, Array]:
+        """The parts' histograms add up weight by weight, and only then are they combined."""
+        variation, members = self.workflow.variations[name], []
+        for part in (part for part in parts if (part, name) in self._members):
+            filled, totals = self._members[part, name]
+            factors = np.full(len(totals), self._scale(part))
+            if variation.shape_only:
+                factors *= self._yields[part][1] / np.where(totals, totals, np.inf)
+            members.append(filled * factors[:, None, None])
+        if len({len(own) for own in members}) > 1:
+            raise InputError(
+                "the samples of one process have different numbers of weights. Give each kind "
+                "a variation of its own",
+                key=("variations", name),
+            )
+        sides = {f"{name}Up": nominal.copy(), f"{name}Down": nominal.copy()}
+        if members:
+            each = sum(members, rest[SUM])
+            opened = combined(variation, nominal[SUM, OPEN], each[:, OPEN])
+            whole = combined(variation, nominal[SUM].sum(0), each.sum(1))
+            for sums, first, both in zip(sides.values(), opened, whole, strict=True):
+                sums[SUM] = first, both - first
+        return sides
+
+    def of_axis(self, sums: Array, number: int) -> Array:
+        return sums[..., self.starts[number] : self.starts[number + 1]]
+
+
+def _require_fit_region(axis: Axis, inside: Array, values: Array, taken: dict[str, Array]) -> None:
+    with at("templates", "regions", axis.region):
+        if np.isnan(values[inside]).any():
+            raise InputError(f"'{axis.variable}' is missing for an event of this region; cut it")
+        for other in (other for other, rows in taken.items() if (inside & rows).any()):
+            raise WorkflowError(f"it overlaps '{other}', so a fit would count events twice")
+    taken[axis.region] = inside

@@ -7,11 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from hepnn.core.chunk import Chunk
-from hepnn.core.columns import Array, Numbers
+from hepnn.core.columns import Array, innermost
 from hepnn.core.errors import InputError
 from hepnn.datasets.digests import InputDigest
 from hepnn.datasets.preflight import SamplePreflight
-from hepnn.events.rows import Rows
+from hepnn.events.rows import Rows, places_of
+from hepnn.expressions.operators import numbers
 from hepnn.inference.friends import DIGESTS, changed_input
 from hepnn.inference.predictor import Predictor, same_scores
 from hepnn.inference.reuse import Scored, score_variation
@@ -22,28 +23,27 @@ from hepnn.writers.ntuples import TREE
 
 
 class StoredNtuple:
-    """The ntuple of one source. `factor` normalises its sample's weights as the files are now."""
+    """The ntuple of one source."""
 
-    def __init__(self, path: Path, source: Source, predictor: Predictor, factor: float) -> None:
-        self.source, self.predictor, self.factor = source, predictor, factor
+    def __init__(self, path: Path, source: Source, predictor: Predictor) -> None:
+        self.source, self.predictor = source, predictor
         self.reader = RootReader(Source(str(path), TREE))
         file = self.reader.file
         self.recorded: dict[str, int] = json.loads(str(file[DIGESTS])) if DIGESTS in file else {}
         self.digests: dict[str, InputDigest] = {}
         self._nominal: list[Scored] = []
 
-    def checked(self, chunk: Chunk, rows: Rows, variation: str) -> dict[str, Array]:
-        """The outputs, `selected`, `weight` and `fold` of the chunk's entries."""
-        stored = self._read(chunk, variation)
-        if not np.array_equal(np.flatnonzero(stored["selected"]), rows.entry):
-            raise self._changed("selection", variation)
+    def checked(self, chunk: Chunk, rows: Rows, variation: str, factor: float) -> dict[str, Array]:
+        """The outputs, `weight` and `fold` of each row. `factor` normalises the weights as the
+        files are now."""
+        stored = self._read(chunk, rows, variation)
         fold = stored["fold"]
         if not np.array_equal(
             self.predictor.description.folds.of(rows.per_event["key"], fold < 0), fold
         ):
             raise self._changed("folds", variation)
-        weight = self.factor * rows.per_event["weight"][rows.entry]
-        if not np.allclose(weight, stored["weight"][rows.entry], rtol=1e-7, atol=0):
+        weight = factor * rows.per_event["weight"][rows.entry]
+        if not np.allclose(weight, stored["weight"], rtol=1e-7, atol=0):
             raise self._changed("weights, or their normalisation", variation)
         if not variation:
             self._keep_nominal(rows, stored)
@@ -51,7 +51,11 @@ class StoredNtuple:
             self.digests.setdefault(variation, InputDigest()).add(rows)
         else:
             self._score_again(rows, stored, variation)
-        return stored
+        return stored | {"fold": fold[rows.entry]}
+
+    def weights(self, chunk: Chunk, rows: Rows, variation: str) -> Array:
+        """Of a variation whose rows are the nominal ones."""
+        return np.asarray(self._branch(chunk, f"weight__{variation}")[rows.entry])
 
     def finish(self, entries: int, samples: Sequence[SamplePreflight]) -> None:
         """After the last chunk. Inputs that differ in any bit have to give the same scores."""
@@ -62,7 +66,7 @@ class StoredNtuple:
         for chunk in filter(len, open_reader(self.source).chunks()) if differing else ():
             for sample in needed:
                 variation = sample.variation or ""
-                rows, stored = sample.plan.rows(chunk), self._read(chunk, variation)
+                stored = self._read(chunk, rows := sample.plan.rows(chunk), variation)
                 if not variation:
                     self._keep_nominal(rows, stored)
                 if variation in differing:
@@ -70,35 +74,39 @@ class StoredNtuple:
 
     def _keep_nominal(self, rows: Rows, stored: dict[str, Array]) -> None:
         """Its scores are checked too, so they hold for the rows that a variation doesn't change."""
-        outputs = {name: stored[name][rows.entry] for name in self.predictor.names}
+        outputs = {name: stored[name] for name in self.predictor.names}
         self._nominal = [Scored(rows, outputs, stored["fold"])]
 
-    def _read(self, chunk: Chunk, variation: str) -> dict[str, Array]:
+    def _read(self, chunk: Chunk, rows: Rows, variation: str) -> dict[str, Array]:
+        """The outputs and the weight of each row, and the fold of each entry."""
+        suffix, places = "__" * bool(variation) + variation, places_of(rows)
+        if not np.array_equal(
+            np.flatnonzero(self._branch(chunk, f"selected{suffix}")), np.sort(places)
+        ):
+            raise self._changed("selection", variation)
+        outputs = {n: self._branch(chunk, n + suffix)[places] for n in self.predictor.names}
+        weight = self._branch(chunk, f"weight{suffix}")[rows.entry]
+        return outputs | {"weight": weight, "fold": self._branch(chunk, "fold")}
+
+    def _branch(self, chunk: Chunk, name: str) -> Array:
         if chunk.stop > (self.reader.entries or 0):
             raise self._changed("number of entries")
-        stored, suffix = (
-            self.reader.chunk(chunk.start, chunk.stop),
-            "__" * bool(variation) + variation,
-        )
-        branches = {name: name + suffix for name in (*self.predictor.names, "selected", "weight")}
-        values = {}
-        for name, branch in (branches | {"fold": "fold"}).items():
-            if branch not in stored.names:
-                message = f"the ntuple has no '{branch}', so it isn't this workflow's. Train again"
-                raise InputError(message, file=self.reader.source.path)
-            column = stored[branch]
-            assert isinstance(column, Numbers)
-            values[name] = column.data
-        return values
+        stored = self.reader.chunk(chunk.start, chunk.stop)
+        if name not in stored.names:
+            message = f"the ntuple has no '{name}', so it isn't this workflow's. Train again"
+            raise InputError(message, file=self.reader.source.path)
+        return numbers(innermost(stored[name])).data
 
     def _score_again(self, rows: Rows, stored: dict[str, Array], variation: str) -> None:
         if not len(rows.entry):
             return
         nominal = self._nominal if variation else []
         outputs = score_variation(self.predictor, rows, stored["fold"], nominal).outputs
+        for name in getattr(self.predictor.named.assignment, "daughters", ()):
+            del outputs[name]  # the ntuple counts them in their collection
         outputs.pop("predicted_class", None)  # rounding can break a tie either way
         for name, values in outputs.items():
-            if not same_scores(values, stored[name][rows.entry]):
+            if not same_scores(values, stored[name], self.predictor.named.ties):
                 raise self._changed("scores", variation)
 
     def _changed(self, what: str, variation: str = "") -> InputError:

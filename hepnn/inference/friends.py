@@ -36,7 +36,7 @@ def write_ntuples(scores: Scores, folder: Path, progress: Progress) -> None:
     progress.start("Scoring events", sum(file.events for file in dataset.files))
     twins = {(f.sample.variation, f.sample.name, f.source): f for f in dataset.varied}
     varying = [*predictor.names, "selected", "weight"]
-    aligned = [name for name, each in workflow.variations.items() if each.aligned]
+    aligned = [name for name, each in workflow.event_variations.items() if each.aligned]
 
     def with_variations(file: File) -> Iterator[Block]:
         simulated = workflow.samples[file.sample.name].use != "data"
@@ -69,7 +69,7 @@ def write_ntuples(scores: Scores, folder: Path, progress: Progress) -> None:
         variation = sample.variation
         if variation and workflow.variations[variation].aligned:
             continue
-        files = [file for file in dataset.files + dataset.varied if file.sample is sample]
+        files = dataset.files_of(sample)
         for position, name in enumerate(file_names(sample.sources, variation)):
             file = files[position]
             blocks = alone(file, variation, position) if variation else with_variations(file)
@@ -81,7 +81,7 @@ def write_ntuples(scores: Scores, folder: Path, progress: Progress) -> None:
 def require_same_ntuples(scores: Scores, folder: Path) -> None:
     """Refuse events that no longer give the nominal ntuples in `folder`."""
     for sample in scores.dataset.preflight.samples:
-        files = [file for file in scores.dataset.files if file.sample is sample]
+        files = scores.dataset.files_of(sample)
         for file, name in zip(files, file_names(sample.sources), strict=True):
             stored, start = RootReader(Source(str(folder / sample.name / name), TREE)), 0
             if stored.entries != file.events:

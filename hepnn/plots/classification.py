@@ -10,8 +10,10 @@ from hepnn.evaluation.estimate import Estimate
 from hepnn.evaluation.roc import Roc
 from hepnn.evaluation.tally import SCORE_EDGES
 from hepnn.plots.look import draw, edges_for, histogram, legend, panels, shape, verbatim
+from hepnn.plots.stacks import BAND, largest
 
 Distribution = tuple[Array, ...]
+MOST_CURVES = 8
 
 
 def roc(curves: Mapping[str, Roc], areas: Mapping[str, Estimate] | None = None) -> Figure:
@@ -28,6 +30,11 @@ def roc(curves: Mapping[str, Roc], areas: Mapping[str, Estimate] | None = None) 
     figure, (left, right) = panels(columns=2)
     for number, (name, curve) in enumerate(curves.items()):
         thin, colour = curve.thinned(), f"C{number}"
+        if number >= MOST_CURVES:
+            others = f"{len(curves) - MOST_CURVES} others" * (number == MOST_CURVES)
+            efficiencies = thin.background.efficiency, thin.signal.efficiency
+            left.plot(*efficiencies, color="0.8", linewidth=1, zorder=0, label=others)
+            continue
         b = thin.background
         x, y = b.efficiency, thin.signal.efficiency
         left.plot(
@@ -110,12 +117,15 @@ def score_yields(
         >>> x, w = np.linspace(0, 1, 200), np.ones(200)
         >>> figure = score_yields({"tt": (x**2, w)}, {"ttH": (x, w / 10)}, x**2, blind_from=0.6)
     """
-    figure, (axes,) = panels()
+    figure, (axes,) = panels(data=data is not None and blind_from > 0)
     linear, edges = edges is None, SCORE_EDGES if edges is None else edges
-    stack = {verbatim(k, 18): histogram(x, edges, *w) for k, (x, *w) in backgrounds.items()}
-    stack = dict(sorted(stack.items(), key=lambda item: item[1].values().sum()))
+    stack, lines = (
+        largest({name: histogram(x, edges, *w) for name, (x, *w) in side.items()}, most, others)
+        for side, most, others in ((backgrounds, 7, "Other"), (signals, 3, "Other signals"))
+    )
+    stack = dict(reversed(stack.items()))
     if stack:
-        colours = [f"C{len(signals) + i}" for i in range(len(stack))]
+        colours = [f"C{len(lines) + i}" for i in range(len(stack))]
         draw(
             axes,
             list(stack.values()),
@@ -126,10 +136,9 @@ def score_yields(
         )
         total = sum(h.values() for h in stack.values())
         error = np.sqrt(sum(np.asarray(h.variances()) for h in stack.values()))
-        axes.stairs(total + error, edges, baseline=total - error, fill=True, color="k", alpha=0.2)
-    for number, (label, (x, *w)) in enumerate(signals.items()):
-        line = histogram(x, edges, *w)
-        draw(axes, line, errors=True, color=f"C{number}", linewidth=2, label=verbatim(label, 18))
+        axes.stairs(total + error, edges, baseline=total - error, label="Stat. unc.", **BAND)
+    for number, (label, line) in enumerate(lines.items()):
+        draw(axes, line, errors=True, color=f"C{number}", linewidth=2, label=label)
     if data is not None:
         from hist.intervals import poisson_interval  # brings in SciPy, which is slow to import
 
@@ -158,7 +167,7 @@ def score_yields(
     # A logarithmic axis would hide a bin that negative weights have taken below zero.
     if all(h.values().min() >= 0 for h in stack.values()):
         axes.set_yscale("log")
-    legend(axes)
+    legend(axes, 1.3 + 0.12 * max(len(stack) + len(lines) - 4, 0))
     return figure
 
 
@@ -173,7 +182,7 @@ def confusion(matrix: Sequence[Sequence[Estimate]], labels: Sequence[str]) -> Fi
         >>> right, wrong = Estimate(0.9, 0.01), Estimate(0.1, 0.01)
         >>> figure = confusion([[right, wrong], [wrong, right]], ["b", "light"])
     """
-    figure, (axes,) = panels(left=1.75)
+    figure, (axes,) = panels(left=1.75, bottom=1.5 if len(labels) > 6 else 0.8)
     axes.pcolormesh([[cell.value for cell in row] for row in matrix], cmap="Blues", vmin=0, vmax=1)
     for true, row in enumerate(matrix if len(labels) <= 12 else []):
         for predicted, cell in enumerate(row):
@@ -183,8 +192,11 @@ def confusion(matrix: Sequence[Sequence[Estimate]], labels: Sequence[str]) -> Fi
                 predicted + 0.5, true + 0.5, text, ha="center", va="center", color=colour, size=size
             )
     ticks, names = np.arange(len(labels)) + 0.5, [verbatim(label, 12) for label in labels]
-    axes.set_xticks(ticks, names, size=min(14, 70 / len(labels)))
-    axes.set_yticks(ticks, names)
+    size, many = min(14, 260 / len(labels)), len(labels) > 6
+    axes.set_xticks(
+        ticks, names, size=size if many else min(14, 70 / len(labels)), rotation=90 * many
+    )
+    axes.set_yticks(ticks, names, size=size)
     axes.tick_params(which="both", length=0)
     axes.set(xlabel="Predicted class", ylabel="True class", ylim=(len(labels), 0))
     return figure

@@ -1,6 +1,7 @@
 """Figures of the inputs and of the training."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -8,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 
 from hepnn.core.columns import Array
 from hepnn.evaluation.estimate import Estimate
-from hepnn.plots.look import draw, edges_for, legend, panels, shape, verbatim
+from hepnn.plots.look import draw, edges_for, legend, panels, shape, small_panels, verbatim
 
 MOST_BARS = 20
 
@@ -59,8 +60,7 @@ def importance(ranking: Mapping[str, Estimate], measure: str) -> Figure:
     values, errors = np.array(list(shown.values())).T
     axes.barh(range(len(shown)), values, xerr=errors, error_kw={"linewidth": 1})
     # A long name loses its middle, since its end says which component it is.
-    names = [name if len(name) <= 24 else f"{name[:12]}…{name[-11:]}" for name in shown]
-    axes.set_yticks(range(len(shown)), list(map(verbatim, names)), size=12)
+    axes.set_yticks(range(len(shown)), [verbatim(name, 24, 11) for name in shown], size=12)
     axes.tick_params(axis="y", which="both", length=0)
     axes.xaxis.set_major_locator(MaxNLocator(4))
     axes.set(xlabel=f"{measure} when shuffled", ylim=(max(len(shown), 4) - 0.4, -0.6))
@@ -81,8 +81,7 @@ def input_shapes(
         >>> pt = np.linspace(20, 200, 100)
         >>> figure = input_shapes({"pt": pt}, {"hard": pt > 80, "soft": pt <= 80}, np.ones(100))
     """
-    columns = min(len(values), 4 if len(values) not in (5, 6) else 3)
-    figure, grid = panels(-(-len(values) // columns), columns, size=(4.2, 3.6))
+    figure, grid = small_panels(len(values))
     for axes, (name, x) in zip(grid, values.items(), strict=False):
         edges = edges_for(x, 30)
         for number, (label, mask) in enumerate(classes.items()):
@@ -91,12 +90,38 @@ def input_shapes(
                 filled.values(), edges, color=f"C{number}", linewidth=1.8, label=verbatim(label, 14)
             )
         axes.set_xlabel(verbatim(name, 28), size=14)
-        axes.minorticks_off()
-        axes.locator_params(nbins=4)
-    for axes in grid[len(values) :]:
-        axes.remove()
     grid[0].set_ylabel("Fraction of events", size=14)
     legend(grid[0], 1.25, fontsize=11)
+    return figure
+
+
+def correlations(matrices: Mapping[str, Array], names: Sequence[str]) -> Figure:
+    """The correlations of some quantities, a panel for each class.
+
+    Args:
+        matrices: For each class, its matrix of correlation coefficients.
+        names: The quantities' names.
+
+    Example:
+        >>> figure = correlations({"signal": np.array([[1, 0.3], [0.3, 1]])}, ["pt", "mass"])
+    """
+    figure, grid = panels(columns=len(matrices), size=(7, 6.6), left=1.7, bottom=1.6)
+    ticks, size = np.arange(len(names)) + 0.5, min(13, 200 / len(names))
+    labels = [verbatim(name, 18, 8) for name in names]
+    for axes, (label, matrix) in zip(grid, matrices.items(), strict=True):
+        axes.pcolormesh(matrix, cmap="RdBu_r", vmin=-1, vmax=1)
+        for row, column in np.argwhere(np.abs(matrix) >= 0.05):
+            value = matrix[row, column]
+            look: Any = {"color": "w" if abs(value) > 0.6 else "k", "size": 0.75 * size}
+            axes.text(
+                ticks[column], ticks[row], f"{100 * value:.0f}", ha="center", va="center", **look
+            )
+        axes.set_xticks(ticks, labels, size=size, rotation=45, ha="right", rotation_mode="anchor")
+        axes.set_yticks(ticks, labels if axes is grid[0] else [], size=size)
+        axes.tick_params(which="both", length=0)
+        axes.set_ylim(len(names), 0)
+        axes.set_ylabel(verbatim(label, 24), loc="center", size=14, rotation=270, labelpad=18)
+        axes.yaxis.set_label_position("right")
     return figure
 
 
@@ -132,7 +157,11 @@ def sculpting(
 
 
 def efficiencies(
-    edges: Array, cuts: Mapping[str, Array], name: str, signal: float | None = None
+    edges: Array,
+    cuts: Mapping[str, Array],
+    name: str,
+    signal: float | None = None,
+    whose: str = "Background",
 ) -> Figure:
     """The background's efficiency in bins of a spectator.
 
@@ -141,6 +170,7 @@ def efficiencies(
         cuts: For each cut, the efficiencies and their errors, as [2, bins].
         name: The spectator's name.
         signal: The signal's median, which a line marks.
+        whose: The class whose efficiency it is.
 
     Example:
         >>> tight = np.array([[0.10, 0.12], [0.01, 0.01]])
@@ -152,7 +182,7 @@ def efficiencies(
         axes.errorbar(centres, values, errors, widths, fmt="o", ms=5, lw=1.3, label=verbatim(label))
     if signal is not None:
         axes.axvline(signal, color="grey", linestyle=":", label="Signal's median")
-    axes.set(xlabel=verbatim(name), ylabel="Background efficiency")
+    axes.set(xlabel=verbatim(name), ylabel=f"{whose} efficiency")
     axes.set_ylim(bottom=0)
     legend(axes)
     return figure

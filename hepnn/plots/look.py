@@ -1,9 +1,10 @@
 """The style, the label and the histograms that all figures share."""
 
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, NamedTuple
 
 import hist
 import matplotlib
@@ -16,7 +17,15 @@ from matplotlib.figure import Figure
 from hepnn.core.columns import Array
 from hepnn.evaluation.estimate import as_weights, binned_variances
 
-_LABEL: ContextVar[dict[str, Any] | None] = ContextVar("label", default=None)
+
+class _Labels(NamedTuple):
+    with_data: Mapping[str, Any]
+    without_data: Mapping[str, Any]
+    names: Mapping[str, str]
+
+
+_NO_LABELS = _Labels({}, {}, {})
+_LABELS = ContextVar("labels", default=_NO_LABELS)
 _STYLES = {"plain": "ROOT", "LHCb": "LHCb2"}
 _SIZES: Any = {
     "font.size": 15,
@@ -44,6 +53,8 @@ def style(
     text: str = "",
     luminosity: float | None = None,
     energy: float | None = None,
+    labels: Mapping[str, str] | None = None,
+    simulation: bool = False,
 ) -> Iterator[None]:
     """An experiment's style and label for the figures made inside; restored afterwards.
 
@@ -52,6 +63,8 @@ def style(
         text: What follows the experiment's name. It is shown as typed.
         luminosity: The integrated luminosity in fb⁻¹, or None to show none.
         energy: The centre-of-mass energy in TeV, or None to show none.
+        labels: What to show in place of some names. Only these are read as mathtext.
+        simulation: Whether the figures without data say so.
 
     Example:
         >>> from hepnn import plots
@@ -64,7 +77,9 @@ def style(
         "lumi": f"{luminosity:g}" if luminosity else None,
         "com": f"{energy:g}" if energy else None,
     }
-    token = _LABEL.set(label if any(label.values()) else None)
+    said = simulation and "simulation" not in text.lower()
+    simulated = label | {"llabel": f"{'Simulation ' * said}{verbatim(text)}".strip()}
+    token = _LABELS.set(_Labels(label, simulated, labels or {}))
     with matplotlib.rc_context():
         matplotlib.rcdefaults()
         matplotlib.rcParams.update(getattr(mplhep.style, _STYLES.get(experiment, experiment)))
@@ -75,17 +90,29 @@ def style(
         try:
             yield
         finally:
-            _LABEL.reset(token)
+            _LABELS.reset(token)
 
 
-def verbatim(text: str, length: int = 48) -> str:
-    """A user's text as matplotlib will show it: not as mathematics, nor hidden from a legend."""
-    short = text if len(text) <= length else f"{text[: length - 1]}…"
+def verbatim(text: str, length: int = 48, ending: int = 0) -> str:
+    """A user's text as matplotlib will show it: not as mathematics, nor hidden from a legend.
+    A name that the style has a label for gets that. A long one keeps `ending` last letters."""
+    if text in (labels := _LABELS.get().names):
+        return labels[text]
+    short = (
+        text
+        if len(text) <= length
+        else f"{text[: length - 1 - ending]}…{text[len(text) - ending :]}"
+    )
     return (" " * short.startswith("_") + short).replace("$", r"\$")
 
 
 def panels(
-    rows: int = 1, columns: int = 1, size: tuple[float, float] = (7, 5.6), left: float = 1.1
+    rows: int = 1,
+    columns: int = 1,
+    size: tuple[float, float] = (7, 5.6),
+    left: float = 1.1,
+    bottom: float = 0.8,
+    data: bool = False,
 ) -> tuple[Figure, list[Axes]]:
     """A labelled figure with fixed margins in inches; fitting them doubles the time to draw."""
     width, height = size[0] * columns, size[1] * rows
@@ -94,18 +121,31 @@ def panels(
     margins = {
         "left": left / width,
         "right": 1 - 0.3 / width,
-        "bottom": 0.8 / height,
+        "bottom": bottom / height,
         "top": 1 - 0.5 / height,
     }
     spacing = {"wspace": 1.2 / (size[0] - 1.2), "hspace": 0.85 / (size[1] - 0.95)}
     axes = list(figure.subplots(rows, columns, squeeze=False, gridspec_kw=margins | spacing).flat)
-    if label := _LABEL.get():
+    label = _LABELS.get().with_data if data else _LABELS.get().without_data
+    if any(label.values()):
         axes[0].yaxis.get_offset_text().set(ha="right", x=-0.01)  # a 1e6 would lie under the label
         _draw_label(figure, label, **margins)
     return figure, axes
 
 
-def _draw_label(figure: Figure, label: dict[str, Any], **margins: float) -> None:
+def small_panels(count: int, data: bool = False) -> tuple[Figure, list[Axes]]:
+    """In rows of up to four."""
+    columns = min(count, 4 if count not in (5, 6) else 3)
+    figure, grid = panels(-(-count // columns), columns, size=(4.2, 3.6), data=data)
+    for axes in grid[count:]:
+        axes.remove()
+    for axes in grid[:count]:
+        axes.minorticks_off()
+        axes.locator_params(nbins=4)
+    return figure, grid[:count]
+
+
+def _draw_label(figure: Figure, label: Mapping[str, Any], **margins: float) -> None:
     """On an unseen frame around all panels, which a colour bar doesn't move."""
     left, bottom = margins["left"], margins["bottom"]
     frame = figure.add_axes((left, bottom, margins["right"] - left, margins["top"] - bottom))
@@ -118,6 +158,16 @@ def _draw_label(figure: Figure, label: dict[str, Any], **margins: float) -> None
     figure.set_visible(False)  # or mplhep draws every panel, to measure its text
     write(ax=frame, loc=0, rlabel=None, scilocator_adjust=False, **fonts, **label)
     figure.set_visible(True)
+
+
+def require_mathtext(label: str) -> None:
+    """Raises a ValueError for one that couldn't be drawn."""
+    from matplotlib.text import Text
+
+    (figure := Figure()).add_artist(text := Text(text=label))
+    FigureCanvasAgg(figure)
+    with warnings.catch_warnings(action="ignore"):
+        text.get_window_extent()
 
 
 def edges_for(values: Array, bins: int = 40) -> Array:

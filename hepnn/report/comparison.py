@@ -1,7 +1,9 @@
 """Several runs in one report."""
 
+import json
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from hepnn import plots
@@ -24,6 +26,8 @@ def compare(
 ) -> ReportTable:
     """Overlay finished runs in one report, as `hepnn compare` does.
 
+    Those that have a fit come first, by its expected significance.
+
     Args:
         runs: Their folders, or `Run`s.
         output: Gets report.html and its plots.
@@ -43,7 +47,10 @@ def compare(
     names = [path.resolve().name for path in paths]
     names = names if len(set(names)) == len(names) else list(map(str, paths))
     metrics = {name: _metrics(path) for name, path in zip(names, paths, strict=True)}
-    measured = {name: dict(headline(m)) for name, m in metrics.items()}
+    fits = {name: _fitted(path, metrics[name]) for name, path in zip(names, paths, strict=True)}
+    names = sorted(names, key=lambda name: -fits[name].get("expected_significance", -1))
+    metrics = {name: metrics[name] for name in names}
+    measured = {name: _sensitivity(fits[name]) | dict(headline(m)) for name, m in metrics.items()}
     columns = list(dict.fromkeys(key for own in measured.values() for key in own))
     rows = [
         [
@@ -92,6 +99,22 @@ def compare(
         )
         store_metrics({"runs": {name: m["test"] for name, m in metrics.items()}}, folder)
     return table
+
+
+def _fitted(run: Path, metrics: Metrics) -> Metrics:
+    """The content of its fit.json, if it has one that is of this very training."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        fitted = json.loads((run / "fit/fit.json").read_bytes())
+        if fitted["fingerprint"] == metrics.get("fingerprint"):
+            return dict(fitted)
+    return {}
+
+
+def _sensitivity(fitted: Metrics) -> dict[str, str]:
+    names = {"expected_significance": "Fitted significance", "expected_limit": "Expected limit"}
+    return {
+        title: f"{fitted[key]:.3g}" for key, title in names.items() if fitted.get(key) is not None
+    }
 
 
 def _metrics(run: Path) -> Metrics:

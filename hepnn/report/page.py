@@ -6,23 +6,36 @@ from typing import Any
 import numpy as np
 
 from hepnn import __version__, plots
+from hepnn.core.columns import Array
 from hepnn.core.names import branch_name
+from hepnn.core.tables import ReportTable
 from hepnn.evaluation.metrics import Metrics, estimate
 from hepnn.models.scorer import tensors
 from hepnn.plots.diagnostics import MOST_BARS
 from hepnn.plots.report import Page, Section, save_picture, write_page
 from hepnn.report import tables
+from hepnn.report.style import report_style
 from hepnn.tasks.base import Figures
 from hepnn.tasks.results import Results
 from hepnn.workflow.loading import workflow_text
 from hepnn.workflow.schema import Workflow
 
+Part = tuple[str, Figures, list[ReportTable]]
+"""A section's title, figures and tables."""
+MOST_CLASSES, MOST_CORRELATED = 6, 20
+
 
 def write_report(
-    results: Results, metrics: Metrics, name: str, workflow: Workflow, folder: Path, note: str = ""
+    results: Results,
+    metrics: Metrics,
+    name: str,
+    workflow: Workflow,
+    folder: Path,
+    control: Part,
+    note: str = "",
 ) -> None:
     """Write report.html and plots/ into `folder`. The page lists `workflow`, and `note` follows
-    its subtitle."""
+    its subtitle. `control` has data against simulation."""
     task = results.task
     parts = [
         (
@@ -30,12 +43,13 @@ def write_report(
             task.result_figures(results, metrics) if len(results.splits.test) else (),
             tables.result_tables(metrics) + tables.comparison_tables(metrics),
         ),
+        control,
         ("Training", _training(results, metrics), tables.training_tables(metrics)),
         ("Inputs", _inputs(results, metrics), []),
         ("Events", (), [tables.sample_table(metrics), *tables.cutflow_tables(metrics["cutflow"])]),
     ]
-    settings, model = workflow.report, metrics["model"]
-    with plots.style(settings.style, settings.label, workflow.luminosity, settings.energy):
+    model = metrics["model"]
+    with report_style(workflow):
         sections = [
             Section(title, [save_picture(f, folder / "plots", n, c) for n, c, f in figures], listed)
             for title, figures, listed in parts
@@ -87,6 +101,9 @@ def _inputs(results: Results, metrics: Metrics) -> Figures:
         name: results.table.label[rows] == k
         for k, name in enumerate(results.task.labels or ["all events"])
     }
+    first, *_ = classes.items()
+    sides = dict([first]) | ({"all others": ~first[1]} if len(classes) > 2 else classes)
+    classes = dict(list(classes.items())[:MOST_CLASSES])
     figure = plots.input_shapes(
         {n: results.quantities[n][rows] for n in names}, classes, results.table.weight[rows]
     )
@@ -95,6 +112,28 @@ def _inputs(results: Results, metrics: Metrics) -> Figures:
         "The leading inputs in the training samples. The outer bins hold the tails.",
         figure,
     )
+    names = sorted(results.channels, key=lambda name: rank.get(name, len(rank)))[:MOST_CORRELATED]
+    if len(names) > 1:
+        columns = np.array([results.channels[name][rows] for name in names], float)
+        weight = np.abs(results.table.weight[rows])
+        matrices = {
+            name: _correlations(columns[:, own], weight[own]) for name, own in sides.items()
+        }
+        caption = "The linear correlations of the leading inputs, in percent."
+        yield "correlations", caption, plots.correlations(matrices, names)
+
+
+def _correlations(columns: Array, weight: Array) -> Array:
+    """Each pair's, over the rows that have both."""
+    known = ~np.isnan(columns)
+    with np.errstate(all="ignore"):
+        x = np.nan_to_num(columns - (np.nan_to_num(columns) @ weight / (known @ weight))[:, None])
+        total, sums, squares, products = (
+            (a * weight) @ b.T for a, b in ((known, known), (x, known), (x * x, known), (x, x))
+        )
+        variances = squares - sums**2 / total
+        matrix = (products - sums * sums.T / total) / np.sqrt(variances * variances.T)
+    return np.asarray(np.nan_to_num(matrix).clip(-1, 1))
 
 
 def _images(results: Results) -> Figures:
@@ -143,7 +182,11 @@ def _spectators(results: Results, metrics: Metrics) -> Figures:
                 for cut in measured["cuts"]
             }
             figure = plots.efficiencies(
-                np.array(measured["edges"]), curves, name, measured.get("signal_median")
+                np.array(measured["edges"]),
+                curves,
+                name,
+                measured.get("signal_median"),
+                measured["class"].title(),
             )
-            caption = f"The background's efficiency along {name}. Flat is unsculpted."
+            caption = f"The {measured['class']}'s efficiency along {name}. Flat is unsculpted."
             yield f"efficiency{number}_{branch_name(name)[:40]}", caption, figure

@@ -3,12 +3,16 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from functools import partial
+from pathlib import Path
 
 from hepnn.core.checks import Check, as_metrics
 from hepnn.datasets.ranges import InputRange
 from hepnn.datasets.summary import cutflow_metrics, sample_metrics
 from hepnn.evaluation.metrics import Metrics, as_json
+from hepnn.fits.control_plots import ControlPlots, control_tables
+from hepnn.inference.predictor import Predictor
 from hepnn.report.checks import result_checks
+from hepnn.report.page import Part
 from hepnn.runs.importance import importance
 from hepnn.tasks.results import Results
 from hepnn.training.extensions.base import Extension, HeldOut
@@ -61,6 +65,19 @@ def evaluate(results: Results, record: Metrics, ranges: Mapping[str, InputRange]
     ]
     metrics = as_metrics(checks) | metrics
     return dict(as_json(metrics | {key: x for key, x in record.items() if key not in metrics}))
+
+
+def with_control_plots(
+    results: Results, metrics: Metrics, predictor: Predictor, folder: Path
+) -> tuple[Metrics, Part]:
+    """The metrics with data against simulation, and that section of the report. The ntuples are
+    in `folder`."""
+    control = ControlPlots(results, predictor, folder, metrics)
+    own, checks = control.evaluated()
+    earlier = (Check(**each) for each in metrics["checks"])
+    metrics = metrics | own | as_metrics([*earlier, *checks])
+    title = "Data and simulation" if control.has_data else "Simulation"
+    return metrics, (title, control.figures(), list(control_tables(metrics)))
 
 
 def _fold(results: Results, fold: int, record: Metrics) -> Metrics:

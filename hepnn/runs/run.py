@@ -18,6 +18,7 @@ from hepnn.workflow.loading import Overrides
 from hepnn.writers.folders import stored_metrics
 
 if TYPE_CHECKING:
+    from hepnn.fits.fit import Fit
     from hepnn.fits.templates import Filled
     from hepnn.inference.predictor import Predictor
 
@@ -41,8 +42,8 @@ class Run:
 
     Args:
         path: The run's folder.
-        samples: The arrays of each sample that was trained from memory. Only `evaluate`, `report`
-            and `templates` need them, and the run that `train` returns has them already.
+        samples: The arrays of each sample that was trained from memory. Only `evaluate`, `report`,
+            `templates` and `fit` need them, and the run that `train` returns has them.
 
     Attributes:
         metrics: The content of metrics.json.
@@ -189,6 +190,34 @@ class Run:
                 progress=shown,
                 arrays=self._arrays,
             )
+
+    def fit(
+        self,
+        output: str | os.PathLike[str] | None = None,
+        *,
+        overrides: Overrides = None,
+        overwrite: bool = False,
+        progress: ProgressLike = None,
+    ) -> Fit:
+        """Fill the templates and fit them, as `hepnn fit` does. It needs the `fit` extra.
+
+        Args:
+            output: The folder for the result. Default: `fit` inside the run.
+            overrides: Changes to `templates`, `signal` and `report`.
+            overwrite: Replace an earlier fit there.
+            progress: As for `train`.
+
+        Examples:
+            >>> import hepnn
+            >>> fitted = hepnn.Run("runs/quickstart").fit()
+            >>> len(fitted.metrics["expected_limit_bands"])
+            5
+        """
+        from hepnn.fits.fit import fit
+
+        target = Path(output or self._folder / "fit")
+        with showing(progress) as shown:
+            return fit(self._current, target, overrides, overwrite, shown, self._arrays)
 
     def export(
         self,

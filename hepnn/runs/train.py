@@ -18,7 +18,7 @@ from hepnn.inference.probing import predictor_of
 from hepnn.inference.scores import score
 from hepnn.report.checks.training import training_checks
 from hepnn.report.page import write_report
-from hepnn.runs.evaluation import evaluate, extension_metrics, training_record
+from hepnn.runs.evaluation import evaluate, extension_metrics, training_record, with_control_plots
 from hepnn.runs.run import Run
 from hepnn.tasks.setup import TrainingSetup
 from hepnn.training.description import provenance
@@ -124,8 +124,11 @@ def _lead(
             record = training_record(trained, checks)
             record |= extension_metrics(results, trained, setup.extensions)
             metrics = evaluate(results, record, predictor.description.ranges)
+            metrics, control = with_control_plots(results, metrics, predictor, folder)
         with _timed(timing, "report"):
-            write_report(results, metrics, destination.folder.resolve().name, resolved, folder)
+            write_report(
+                results, metrics, destination.folder.resolve().name, resolved, folder, control
+            )
         metrics |= provenance(mark) | {"timing": timing | {"total": sum(timing.values())}}
         folders.store_metrics(metrics, folder)
 

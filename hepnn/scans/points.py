@@ -20,7 +20,7 @@ from hepnn.workflow.schema import Selection, Workflow
 HELD_OUT = 0.2
 SIZES = {"hidden", "nodes", "depth", "members", "particle_hidden", "filters", "latent", "trees"}
 _TRUTH = {
-    *("samples", "luminosity", "select", "each", "split"),
+    *("samples", "luminosity", "corrections", "select", "each", "split"),
     *("targets", "assign", "classes", "signal"),
 }
 

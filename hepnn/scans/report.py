@@ -6,12 +6,13 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from hepnn import __version__, plots
+from hepnn import __version__
 from hepnn.core.tables import ReportTable
 from hepnn.evaluation import Estimate
 from hepnn.evaluation.metrics import Metrics, estimate, metric_label
 from hepnn.plots import scans
 from hepnn.plots.report import Page, Section, save_picture, write_page
+from hepnn.report.style import report_style
 from hepnn.studies.network_size import node_tables, profile_figures
 from hepnn.tasks.catalogue import TASKS
 from hepnn.tasks.search.tables import merit_name
@@ -127,8 +128,7 @@ def _figures(metrics: Metrics) -> Iterator[tuple[str, str, Figure]]:
 
 
 def write_report(workflow: Workflow, metrics: Metrics, name: str, folder: Path) -> None:
-    settings = workflow.report
-    with plots.style(settings.style, settings.label, workflow.luminosity, settings.energy):
+    with report_style(workflow):
         pictures = [save_picture(f, folder / "plots", n, c) for n, c, f in _figures(metrics)]
     count, choices = len(metrics["points"]), len(metrics["choices"])
     trials = len(metrics["points"][0]["trials"])

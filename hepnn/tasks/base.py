@@ -44,6 +44,8 @@ class Task(Labelling):
     """The share by which two validation losses may differ and be as good, in a scan."""
     self_supervised: ClassVar[bool] = False
     """Whether the inputs are their own truth."""
+    is_search: ClassVar[bool] = False
+    """Whether the signal lies at high values of the first output, where data is then hidden."""
 
     def __init__(self, workflow: Workflow) -> None:
         super().__init__(workflow)

@@ -13,6 +13,7 @@ TASKS: Registry[type[Task]] = Registry(
         "regress": "hepnn.tasks.regress:Regress",
         "reconstruct": "hepnn.tasks.reconstruct:Reconstruct",
         "parameterised": "hepnn.tasks.parameterised:Parameterised",
+        "reweight": "hepnn.tasks.reweight:Reweight",
         "classify": "hepnn.tasks.classify:Classify",
     },
 )

@@ -20,6 +20,7 @@ from hepnn.events.rows import common_layout
 from hepnn.models.base import SelfFitting
 from hepnn.models.catalogue import MODELS, model_class
 from hepnn.tasks.catalogue import TASKS, task_name, task_of
+from hepnn.tasks.trying import try_report
 from hepnn.training.config import ResolvedConfig, model_options, resolve
 from hepnn.training.description import Description, describe
 from hepnn.training.devices import choose_device
@@ -74,7 +75,7 @@ class TrainingSetup:
         targets = max(
             (rows.target_names for rows in first), key=len, default=tuple(workflow.targets)
         )
-        self._refuse_clashes(targets)
+        try_report(found, self._output_names(targets))
         for extension in self.extensions:
             with at("train", extension.key):
                 extension.prepare(found, targets)
@@ -91,14 +92,18 @@ class TrainingSetup:
                 require_room(model, layout, objective.outputs, workflow.train.batch_size)
         return found
 
-    def _refuse_clashes(self, targets: Sequence[str]) -> None:
+    def _output_names(self, targets: Sequence[str]) -> list[str]:
+        """Refuses those that would clash in the ntuples."""
         workflow, saved = self.workflow, self.task.saved_names(targets, 1)
         outputs = self.task.outputs(*saved, workflow.points, (workflow.model.ensemble or 1) > 1)
         outputs = replace(outputs, sigmas=workflow.train.uncertainty)
         varying = [*outputs.names, "selected", "weight"]
-        varied = [f"{name}__{variation}" for name in varying for variation in workflow.variations]
+        varied = [
+            f"{name}__{variation}" for name in varying for variation in workflow.event_variations
+        ]
         with at("keep" if workflow.keep else "assign" if workflow.assign else "targets"):
             refuse_clashes([*varying, "fold", *varied, *map(branch_name, workflow.keep)])
+        return outputs.names
 
     def check_events(self, dataset: Dataset, splits: Splits) -> list[Check]:
         """Refuses events that an earlier run would leak."""

@@ -101,7 +101,7 @@ def describe(
     return Description(
         hepnn=__version__,
         task=task,
-        selection=workflow.selection,
+        selection=workflow.selection.with_needed_corrections(),
         layout=config.layout,
         model=config.model,
         sigma_model=trained.sigma_model,

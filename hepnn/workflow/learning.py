@@ -62,6 +62,8 @@ def _with_strength(given: Any) -> Any:
     return dict.fromkeys(map(str, given if isinstance(given, list) else [given]), 40)
 
 
+Side = Literal["signal", "background"]
+Strengths = NonNegativeFloat | Annotated[dict[Side, NonNegativeFloat], Field(min_length=1)]
 Bins = Annotated[int, Field(ge=2, le=1000)] | Annotated[list[float], Field(min_length=2)]
 Share = Annotated[NonNegativeFloat, AfterValidator(_share)]
 RANDOM_START = "none"
@@ -223,9 +225,10 @@ class Train(Section):
     reweight: Annotated[dict[Formula, Bins], BeforeValidator(_with_bins)] = {}
     """Expressions whose joint spectrum is made the same in all classes, for training only: a list,
     or `{expression: bins}` with a number of equally filled bins (default 20) or their edges."""
-    decorrelate: Annotated[dict[Formula, NonNegativeFloat], BeforeValidator(_with_strength)] = {}
+    decorrelate: Annotated[dict[Formula, Strengths], BeforeValidator(_with_strength)] = {}
     """An expression, or `{expression: strength}` (default 40): penalises the background's distance
-    correlation between the score and it."""
+    correlation between the score and it. `{expression: {signal: 40}}` is for a flat signal
+    efficiency, and may name `background` too."""
     pretrain: Pretrain | None = None
     """Unsupervised pre-training."""
     teacher: Teacher | None = None
@@ -248,6 +251,14 @@ class Train(Section):
     """For initial weights and batches. Folds don't depend on it."""
     checkpoint: NonNegativeFloat = 30
     """Seconds between checkpoints."""
+
+    def decorrelated(self, side: str) -> dict[str, float]:
+        """The strength for each expression that the score of that class shouldn't depend on."""
+        given = {
+            text: x if isinstance(x, dict) else {"background": x}
+            for text, x in self.decorrelate.items()
+        }
+        return {text: x for text, own in given.items() for key, x in own.items() if key == side}
 
     @property
     def earlier_run(self) -> str | None:

@@ -9,7 +9,8 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from hepnn.core.errors import KeyPath, WorkflowError, suggestion
+from hepnn.core.errors import KeyPath, WorkflowError, at, suggestion
+from hepnn.workflow.fileset import with_fileset
 from hepnn.workflow.generators import Pythia
 from hepnn.workflow.scan import SETTINGS, Changes
 from hepnn.workflow.schema import Workflow, locate
@@ -86,14 +87,22 @@ def _built(
             key = ("scan", ".".join(key[1:]))
         data = _with(data, key, value)
         lines = {known: n for known, n in lines.items() if known[: len(key)] != key} | {key: line}
+    folder = Path(file).parent
     try:
+        if data.get("fileset") is not None:
+            data = with_fileset(data, folder)
         workflow = validated(Workflow, data)
+        for name, correction in workflow.corrections.items():
+            with at("corrections", name):
+                correction.file = _beside(correction.file, folder)
+                correction.read()
     except WorkflowError as error:
         error.line = file
         locate(error, file, lines)
         raise
-    workflow._file, workflow._lines, folder = file, lines, Path(file).parent
+    workflow._file, workflow._lines = file, lines
     for sample in workflow.samples.values():
+        sample.lumi_mask = sample.lumi_mask and _beside(sample.lumi_mask, folder)
         sample.files = [_anchored(pattern, folder) for pattern in sample.files]
         if isinstance(sample.generate, Pythia):
             sample.generate = sample.generate.with_files(lambda _, path: path, folder.absolute())
@@ -101,11 +110,11 @@ def _built(
         for patterns in variation.files.values():
             patterns[:] = [_anchored(pattern, folder) for pattern in patterns]
     for name, run in workflow.from_runs.items():
-        workflow.from_runs[name] = str(folder.absolute() / Path(run).expanduser())
+        workflow.from_runs[name] = _beside(run, folder)
     if teacher := workflow.train.teacher:
-        teacher.run = str(folder.absolute() / Path(teacher.run).expanduser())
+        teacher.run = _beside(teacher.run, folder)
     if start := workflow.train.earlier_run:
-        workflow.train.start_from = str(folder.absolute() / Path(start).expanduser())
+        workflow.train.start_from = _beside(start, folder)
     return workflow
 
 
@@ -128,6 +137,10 @@ def _with(data: Any, key: tuple[str, ...], value: Any) -> Any:
     return mapping | {key[0]: _with(mapping.get(key[0]), key[1:], value)}
 
 
+def _beside(path: str, folder: Path) -> str:
+    return path if "://" in path else str(folder.absolute() / Path(path).expanduser())
+
+
 def _anchored(pattern: str, folder: Path) -> str:
     if "://" in pattern:
         return pattern
@@ -141,7 +154,8 @@ def workflow_text(workflow: Workflow) -> str:
     yaml, text = YAML(typ="safe", pure=True), io.StringIO()
     yaml.default_flow_style = False
     yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
-    data = workflow.model_dump(mode="json", exclude_none=True, exclude={"presets", "scan"})
+    omitted: Any = {"presets": True, "scan": True, "corrections": {"__all__": {"content"}}}
+    data = workflow.model_dump(mode="json", exclude_none=True, exclude=omitted)
     yaml.dump({"samples": data.pop("samples"), **data}, text)
     return text.getvalue()
 

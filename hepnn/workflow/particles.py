@@ -38,7 +38,8 @@ class Entry(Section):
     """A collection, another entry or an expression. Several are merged into one list."""
     pt: Formula | None = None
     """In place of `from`: `pt, eta, phi` or `px, py, pz`. Without `eta` or `pz` the particle is
-    transverse-only. With no component at all, the entry is a list of its `attributes`."""
+    transverse-only. With no component at all, the entry is a list of its `attributes`. Beside
+    `from`, a component replaces the stored one, as in `pt: 1.02 * pt`."""
     eta: Formula | None = None
     """Pseudorapidity."""
     phi: Formula | None = None
@@ -50,7 +51,7 @@ class Entry(Section):
     pz: Formula | None = None
     """Momentum along the beam."""
     mass: Formula | None = None
-    """Default 0. Beside `from`, it replaces the stored mass."""
+    """Default 0."""
     e: Formula | None = None
     """The energy, in place of `mass`."""
     attributes: Annotated[
@@ -82,13 +83,13 @@ class Entry(Section):
     def _complete(self) -> Self:
         given = set(self.components)
         momentum = given - {"mass", "e"}
-        if self.source and given - {"mass"}:
-            raise refusal("give 'from' or components, not both; only 'mass' goes with 'from'")
+        if momentum & {"pt", "eta", "phi"} and momentum & {"px", "py", "pz"} and self.source:
+            raise refusal("replace some of pt, eta and phi, or some of px, py and pz")
         if {"mass", "e"} <= given:
             raise refusal("give 'mass' or 'e', not both")
         if not self.source and (given or not self.attributes) and momentum not in _MOMENTA:
             raise refusal("a particle needs 'from', or pt, eta, phi, or px, py, pz, or pt, phi")
-        if len(momentum) == 2 and given != momentum:
+        if not self.source and len(momentum) == 2 and given != momentum:
             raise refusal("a particle with a mass or an energy needs eta or pz too")
         return self
 
@@ -120,6 +121,8 @@ class Particle(Entry):
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:
-        if self.cluster and (self.constituents or not self.source or self.mass or self.units):
-            raise refusal("'cluster' needs 'from', and takes no 'constituents', 'mass' or 'units'")
+        if self.cluster and (self.constituents or not self.source or self.components or self.units):
+            raise refusal(
+                "'cluster' needs 'from', and takes no 'constituents', 'units' or components"
+            )
         return self

@@ -6,12 +6,15 @@ from typing import get_args
 from pydantic import BaseModel
 
 from hepnn.workflow.assignment import Assign
+from hepnn.workflow.corrections import Correction
+from hepnn.workflow.fileset import Fileset
 from hepnn.workflow.generators import GeneratedJets, Generator
 from hepnn.workflow.learning import Model, Pretrain, Split, Teacher, Train
 from hepnn.workflow.particles import Clustering, Constituents, Entry, Particle
+from hepnn.workflow.report import Report
 from hepnn.workflow.samples import Sample
 from hepnn.workflow.scan import Scan
-from hepnn.workflow.schema import Report, Workflow
+from hepnn.workflow.schema import Workflow
 from hepnn.workflow.systematics import Region, Templates, Variation
 
 _INTRODUCTION = """\
@@ -34,6 +37,8 @@ def reference_page() -> str:
             for kind in get_args(get_args(Generator)[0])
         },
         "`generate.jets`": GeneratedJets,
+        "`fileset`": Fileset,
+        "`corrections.<name>`": Correction,
         "`particles.<name>`": Particle,
         "`particles.<name>.constituents`": Constituents,
         "`particles.<name>.cluster`": Clustering,

@@ -7,7 +7,17 @@ from pydantic import Field, PositiveFloat, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from hepnn.workflow.generators import Generator
-from hepnn.workflow.section import Formula, Formulas, Name, Section, Texts, choice, refusal
+from hepnn.workflow.section import (
+    Formula,
+    Formulas,
+    Name,
+    ScaleFactors,
+    Section,
+    Text,
+    Texts,
+    choice,
+    refusal,
+)
 
 Use = Literal["train", "test", "predict", "data"]
 
@@ -31,14 +41,25 @@ class Sample(Section):
     columns: Texts = []
     """The column names of a CSV file that has no header."""
     use: Annotated[Use, choice(Use)] = "train"
-    """`predict` is simulation that is only scored; `data` is collisions, with unit weight."""
+    """`predict` is simulation that is only scored; `data` is collisions."""
+    collisions: bool = False
+    """Marks a training sample that is real data, as sidebands are. No variation applies to it
+    unless it is listed, and the plots don't say `Simulation`."""
+    process: str | None = None
+    """What stacks, templates and datacards group by. Default: the sample's name."""
     label: str | None = None
-    """The sample's class. Default: its name."""
+    """The sample's class. Default: its process."""
     weight: Formula | None = None
     """The generator weight, whose sum normalises the sample. Default: a generator file's nominal
-    weight, or a usual branch such as `genWeight` or `mcWeight`; else 1. `1` means unweighted."""
-    scale_factors: Formula | None = None
-    """Corrections to the weight. They are never part of Σw."""
+    weight, or a usual branch such as `genWeight` or `mcWeight`; else 1. `1` means unweighted.
+    Collisions have none, unless it is given, as an sWeight is."""
+    scale_factors: ScaleFactors | None = None
+    """Corrections to the weight: an expression, a list or `{name: expression}`. They are
+    multiplied, and are never part of Σw."""
+    luminosity: PositiveFloat | None = None
+    """In 1/fb, in place of the workflow's."""
+    lumi_mask: Text | None = None
+    """For collisions: a golden JSON, which keeps the certified `run` and `luminosityBlock`."""
     cross_section: PositiveFloat | None = None
     """In pb. Needs `luminosity`. Default: the generator file's own."""
     sum_of_weights: Annotated[PositiveFloat | str, Field(union_mode="left_to_right")] | None = None
@@ -69,13 +90,25 @@ class Sample(Section):
             return {"arrays": given}
         return given
 
+    @property
+    def simulated(self) -> bool:
+        return self.use != "data" and not self.collisions
+
+    @property
+    def factors(self) -> tuple[str, ...]:
+        """The expressions of `scale_factors`."""
+        given = self.scale_factors
+        return tuple(given.values() if isinstance(given, dict) else given or ())
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if bool(self.files) + (self.generate is not None) + (self.arrays is not None) != 1:
             raise refusal("a sample needs either 'files' or 'generate'")
-        for key in ("weight", "scale_factors", "cross_section", "sum_of_weights"):
+        for key in ("scale_factors", "cross_section", "sum_of_weights"):
             if self.use == "data" and getattr(self, key) is not None:
-                raise refusal(f"collision data has unit weight, so it takes no {key}", key)
+                raise refusal(f"collision data isn't scaled, so it takes no {key}", key)
+        if self.lumi_mask and self.simulated:
+            raise refusal("it is for 'use: data', or 'collisions: true'", "lumi_mask")
         if self.train_share and self.use != "train":
             raise refusal(
                 f"a sample with 'use: {self.use}' has no share in training", "train_share"

@@ -1,13 +1,14 @@
 """The workflow's top level."""
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Annotated, Any, Literal, Self
+from itertools import chain
+from typing import Annotated, Any, Self
 
 from pydantic import (
     Field,
     ModelWrapValidatorHandler,
-    NonNegativeFloat,
     PositiveFloat,
     PrivateAttr,
     model_validator,
@@ -16,8 +17,12 @@ from pydantic import (
 from hepnn.core.earlier_model import EarlierModel
 from hepnn.core.errors import HepnnError, KeyPath, suggestion
 from hepnn.workflow.assignment import Assign
+from hepnn.workflow.corrections import Correction
+from hepnn.workflow.fileset import Fileset
 from hepnn.workflow.learning import Model, Split, Train
+from hepnn.workflow.nuisances import Nuisances, nuisances
 from hepnn.workflow.particles import Particle
+from hepnn.workflow.report import Report
 from hepnn.workflow.samples import Sample
 from hepnn.workflow.scan import Changes, Scan
 from hepnn.workflow.section import (
@@ -27,37 +32,11 @@ from hepnn.workflow.section import (
     Section,
     Text,
     Texts,
-    choice,
     one_or_more,
     refusal,
 )
 from hepnn.workflow.systematics import Templates, Variation
 from hepnn.workflow.validation import as_refusal
-
-Figure = Literal["asimov", "ams"]
-Style = Literal["plain", "ATLAS", "CMS", "LHCb", "ALICE", "DUNE"]
-
-
-class Report(Section):
-    """How results are shown."""
-
-    style: Annotated[Style, choice(Style)] = "plain"
-    """The experiment whose mplhep style and label the plots get."""
-    label: str = ""
-    """Text beside the experiment's name, such as `Preliminary`."""
-    energy: PositiveFloat | None = None
-    """√s in TeV, for the label."""
-    blind: bool = True
-    """Hide collision data at the scores that hold the best 90% of the signal. No other plot shows
-    data."""
-    background_uncertainty: NonNegativeFloat = 0
-    """A relative uncertainty on the background, for the significance."""
-    yields: tuple[PositiveFloat, PositiveFloat] | None = None
-    """`[signal, background]`: the selected events that the significance assumes. Default: the
-    samples' yields."""
-    significance: Annotated[Figure, choice(Figure)] = "asimov"
-    """What the best cut maximises. `ams` is the HiggsML challenge's, which adds 10 background
-    events."""
 
 
 class Selection(Section):
@@ -66,6 +45,8 @@ class Selection(Section):
     from_runs: dict[Name, Text] = {}
     """`{name: a finished run's folder}`, relative to the workflow file. That run's outputs become
     the branches `<name>_<output>`, each from the network that never trained on the event."""
+    corrections: dict[Name, Correction] = {}
+    """`{name: {file, name}}` from correctionlib. Each becomes a function in expressions."""
     particles: dict[Name, Particle] = {}
     """Named particles and lists of particles."""
     define: dict[Name, Formula] = {}
@@ -92,6 +73,12 @@ class Selection(Section):
 
     def attach(self, models: Mapping[str, EarlierModel]) -> None:
         self._earlier_models = models
+
+    def with_needed_corrections(self) -> Self:
+        """Without those that only weights and variations use."""
+        words = set(re.findall(r"\w+", str(self.model_dump(exclude={"corrections"}))))
+        needed = {name: each for name, each in self.corrections.items() if name in words}
+        return self.model_copy(update={"corrections": needed})
 
     @property
     def format1(self) -> bool:
@@ -120,12 +107,15 @@ class Workflow(Selection):
 
     samples: dict[str, Sample] = Field(min_length=1)
     """The samples, by name."""
+    fileset: Fileset | None = None
+    """A coffea fileset. An entry of `samples` without files then adds keys to the datasets that its
+    name, or glob, matches."""
     luminosity: PositiveFloat | None = None
     """In 1/fb."""
     task: str | None = None
-    """`classify`, `regress`, `reconstruct`, `assign` or a registered task. Default: `regress` if
-    there are `targets`, `reconstruct` for an autoencoder, `assign` with that key, else
-    `classify`."""
+    """`classify`, `regress`, `reconstruct`, `assign`, `reweight` or a registered task. Default:
+    `regress` if there are `targets`, `reconstruct` for an autoencoder, `assign` with that key,
+    else `classify`."""
     targets: dict[Name, Formula] = {}
     """`{name: expression}`. A particle gives `name_px`, `name_py`, `name_pz` and `name_e`."""
     assign: Assign | None = None
@@ -171,6 +161,9 @@ class Workflow(Selection):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         self._check_sample_names()
+        self._check_variations()
+        if self.fileset:
+            raise refusal("hand such a workflow to hepnn as a dict or a file", "fileset")
         if self.assign and (self.task or "assign").lower() != "assign":
             raise refusal("'assign' is a task of its own; drop this key", "task")
         if self.targets and self.classes:
@@ -184,7 +177,7 @@ class Workflow(Selection):
         for name, sample in self.samples.items():
             if not name.isprintable() or set(name) & set("/\\") or name.strip(".") == "":
                 raise refusal(f"{name!r} can't name a folder of ntuples", "samples", name)
-            if sample.cross_section and self.luminosity is None:
+            if sample.cross_section and self.luminosity_of(name) is None:
                 key = ("samples", name, "cross_section")
                 raise refusal("a cross section needs 'luminosity', in 1/fb", *key)
         return self
@@ -197,6 +190,7 @@ class Workflow(Selection):
 
     def _check_sample_names(self) -> None:
         simulated = [name for name, sample in self.samples.items() if sample.use != "data"]
+        named = [*simulated, *map(self.process_of, simulated)]
         unlabelled = [name for name, s in self.samples.items() if s.use in ("predict", "data")]
         pretrained = self.train.pretrain.samples if self.train.pretrain else []
         wanted = [
@@ -204,17 +198,66 @@ class Workflow(Selection):
             (
                 ("templates", "signal"),
                 self.templates.signal if self.templates else [],
-                simulated,
+                named,
                 "a simulated",
             ),
             *(
-                (("variations", name), [*each.samples, *each.files], simulated, "a simulated")
+                (("variations", name), names, known, "a simulated")
                 for name, each in self.variations.items()
+                for names, known in ((each.samples, named), (list(each.files), simulated))
             ),
         ]
         for key, names, known, kind in wanted:
             for name in set(names) - set(known):
                 raise refusal(f"'{name}' isn't {kind} sample. {suggestion(name, known)}", *key)
+
+    def _check_variations(self) -> None:
+        for name, variation in self.variations.items():
+            if variation.combination and {f"{name}Up", f"{name}Down"} & self.variations.keys():
+                raise refusal(f"its sides are {name}Up and {name}Down", "variations", name)
+            if not isinstance(replaced := variation.scale_factors, dict):
+                continue
+            key, known = ("variations", name, "scale_factors"), list[str]()
+            for sample in self.varied_samples(name):
+                if isinstance(own := self.samples[sample].scale_factors or {}, list):
+                    message = f"the scale factors of '{sample}' have no names. Give them as a map"
+                    raise refusal(f"{message}, or list the 'samples' that vary", *key)
+                known += own
+            for factor in replaced.keys() - known:
+                message = f"no sample has the scale factor '{factor}'. {suggestion(factor, known)}"
+                raise refusal(message, *key)
+
+    def process_of(self, sample: str) -> str:
+        return self.samples[sample].process or sample
+
+    def luminosity_of(self, sample: str) -> float | None:
+        return self.samples[sample].luminosity or self.luminosity
+
+    def named_samples(self, names: Collection[str]) -> list[str]:
+        """Those with one of these names or processes, except data."""
+        return [
+            name
+            for name, sample in self.samples.items()
+            if sample.use != "data" and (name in names or sample.process in names)
+        ]
+
+    def varied_samples(self, variation: str) -> list[str]:
+        listed = self.variations[variation].samples or self.variations[variation].files
+        simulated = (name for name, sample in self.samples.items() if sample.simulated)
+        return self.named_samples(listed) if listed else list(simulated)
+
+    @property
+    def event_variations(self) -> dict[str, Variation]:
+        """Those that give each event a weight and a score, and so have branches in the ntuples."""
+        return {name: each for name, each in self.variations.items() if not each.combination}
+
+    @property
+    def nuisances(self) -> Nuisances:
+        """The variations, paired into parameters."""
+        given = dict(self.templates.nuisances if self.templates else {})
+        combined = [name for name, each in self.variations.items() if each.combination]
+        sides = {name: [f"{name}Up", f"{name}Down"] for name in combined}
+        return nuisances([*self.event_variations, *chain(*sides.values())], given | sides)
 
     @property
     def selection(self) -> Selection:

@@ -9,8 +9,10 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Discriminator,
     Field,
     ModelWrapValidatorHandler,
+    Tag,
     model_validator,
 )
 from pydantic_core import PydanticCustomError
@@ -83,7 +85,7 @@ def choice(options: Any) -> BeforeValidator:
     return BeforeValidator(match)
 
 
-def _parsed(text: str) -> str:
+def parsed(text: str) -> str:
     try:
         parse(text)
     except ExpressionError as error:
@@ -110,9 +112,14 @@ Text = Annotated[str, BeforeValidator(_as_text)]
 Formula = Annotated[
     str,
     BeforeValidator(_as_text, json_schema_input_type=str | float | bool),
-    AfterValidator(_parsed),
+    AfterValidator(parsed),
     Field(title="expression"),
 ]
 Formulas = Annotated[list[Formula], one_or_more(Formula)]
+ScaleFactors = Annotated[
+    Annotated[dict[str, Formula], Tag("map")] | Annotated[Formulas, Tag("list")],
+    Discriminator(lambda given: "map" if isinstance(given, dict) else "list"),
+]
+"""A list, or a map whose names a variation can refer to."""
 Texts = Annotated[list[Text], one_or_more(str)]
 Name = Annotated[str, Field(pattern=r"^[^\W\d]\w*$")]

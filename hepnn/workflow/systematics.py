@@ -1,11 +1,16 @@
 """The schema of `variations` and `templates`."""
 
 from itertools import pairwise
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, PositiveFloat, model_validator
 
-from hepnn.workflow.section import Formula, Formulas, Name, Section, Texts, refusal
+from hepnn.workflow.samples import Sample
+from hepnn.workflow.section import Formula, Formulas, Name, ScaleFactors, Section, Texts, refusal
+
+COMBINATIONS = ("envelope", "rms", "hessian")
+_KINDS = ("replace", "scale_factors", "multiply", "normalisation", *COMBINATIONS, "tree", "files")
+Bins = Annotated[int, Field(ge=1, le=1000)] | Annotated[list[float], Field(min_length=2)]
 
 
 class Variation(Section):
@@ -14,48 +19,100 @@ class Variation(Section):
 
     replace: dict[str, Formula] = {}
     """`{branch: another branch, or an expression of branches}`."""
-    scale_factors: Formula | None = None
-    """In place of each sample's own."""
+    scale_factors: ScaleFactors | None = None
+    """In place of each sample's own. A map replaces only the factors that it names."""
+    multiply: Formula | None = None
+    """A further factor on the weight."""
+    normalisation: PositiveFloat | None = None
+    """A factor on the yield, such as 1.016, which a fit takes as log-normal."""
+    envelope: Formulas = []
+    """Factors on the weight, as a list of expressions or one expression for a list. Each gives a
+    histogram, and the two sides are the highest and the lowest in each bin."""
+    rms: Formulas = []
+    """The same, where the shift is their standard deviation: for the replicas of a PDF."""
+    hessian: Formulas = []
+    """The same, where their shifts add in quadrature: for a PDF's symmetric eigenvectors."""
+    shape_only: bool = False
+    """Scales the varied events so that each sample keeps its selected yield."""
     tree: str | None = None
     """Another tree of the same files."""
     files: dict[str, Texts] = {}
     """`{sample: files}`: other files with the same events."""
     samples: Texts = []
-    """The samples that vary. Default: those under `files`, or else all simulation."""
+    """The samples or processes that vary. Default: those under `files`, or else all simulation."""
 
     @property
     def aligned(self) -> bool:
         """Whether its entries are the nominal ones."""
         return not (self.tree or self.files)
 
-    def applies_to(self, sample: str) -> bool:
-        return sample in (self.samples or self.files or [sample])
+    @property
+    def only_weights(self) -> bool:
+        """Whether the rows and their scores are the nominal ones."""
+        return self.aligned and not self.replace
+
+    @property
+    def combination(self) -> str | None:
+        """Which of COMBINATIONS it is. Such a variation has histograms, and no event weight."""
+        return next((key for key in COMBINATIONS if getattr(self, key)), None)
+
+    def factors(self, sample: Sample) -> tuple[str, ...]:
+        """The sample's scale factors in this variation."""
+        given, own = self.scale_factors, sample.scale_factors
+        if isinstance(given, dict):
+            given = (
+                [given.get(name, x) for name, x in own.items()] if isinstance(own, dict) else own
+            )
+        more = [self.multiply, self.normalisation and repr(self.normalisation)]
+        return (*(sample.factors if given is None else given), *map(str, filter(None, more)))
 
     @model_validator(mode="after")
     def _varies(self) -> Self:
-        if self.aligned and not self.replace and self.scale_factors is None:
-            raise refusal("a variation needs 'replace', 'scale_factors', 'tree' or 'files'")
+        kinds = [key for key in _KINDS if getattr(self, key)]
+        if not kinds:
+            raise refusal(f"a variation needs one of {', '.join(map(repr, _KINDS))}")
+        if (alone := set(kinds) & {"normalisation", *COMBINATIONS}) and len(kinds) > 1:
+            raise refusal(f"'{min(alone)}' is a variation of its own; give the rest another name")
+        if self.normalisation and self.shape_only:
+            raise refusal("a 'normalisation' has no shape", "shape_only")
+        if self.normalisation and self.normalisation < 0.3:
+            factor = 1 + self.normalisation
+            raise refusal(f"it is a factor: for that share write {factor:g}", "normalisation")
         return self
 
 
-class Region(Section):
-    """One histogram for each process and variation. Its expressions can use the run's outputs."""
+class Binning(Section):
+    """A histogram's bins. The outer ones hold the overflow."""
+
+    bins: Bins | Literal["auto"] | None = None
+    """A number of equal bins over `range`, their edges, or `auto`. Default: 10 for `hepnn
+    templates`, and else `auto`."""
+    range: tuple[float, float] | None = None
+    """For a number of bins. Default for templates: 0 to 1."""
+
+    @classmethod
+    def expand(cls, given: Any) -> Any:
+        given = given if isinstance(given, dict | Binning) else {"bins": given}
+        if isinstance(given, dict) and str(given.get("bins")).lower() == "auto":
+            return given | {"bins": "auto"}
+        return given
+
+    @model_validator(mode="after")
+    def _ascending(self) -> Self:
+        edges = self.bins if isinstance(self.bins, list) else self.range or ()
+        if any(low >= high for low, high in pairwise(edges)):
+            raise refusal("edges have to ascend", "bins" if edges is self.bins else "range")
+        return self
+
+
+class Region(Binning):
+    """One histogram for each process and variation. Its expressions can use the run's outputs, and
+    its outer bins hold the overflow."""
 
     select: Formulas = []
     """Cuts beyond the workflow's."""
     variable: Formula | None = None
     """What is binned. Default: the signal's score, or else the first output."""
-    bins: Annotated[int, Field(ge=1, le=1000)] | Annotated[list[float], Field(min_length=2)] = 10
-    """A number of equal bins over `range`, or their edges. The outer bins hold the overflow."""
-    range: tuple[float, float] = (0, 1)
-    """For a number of bins."""
-
-    @model_validator(mode="after")
-    def _ascending(self) -> Self:
-        edges = self.bins if isinstance(self.bins, list) else self.range
-        if any(low >= high for low, high in pairwise(edges)):
-            raise refusal("edges have to ascend", "bins" if edges is self.bins else "range")
-        return self
 
 
 class Templates(Section):
@@ -65,7 +122,10 @@ class Templates(Section):
     """`{name: cut}`, or `{name: {select, variable, bins, range}}`. They must not overlap.
     Default: one region, `all`."""
     signal: Texts = []
-    """The samples that the signal strength `mu` scales. Default: those of the signal classes."""
+    """The samples or processes that the signal strength `mu` scales. Default: those of the signal
+    classes."""
+    floating: Texts = []
+    """The background processes whose normalisation is free in the fit, as `norm_<process>`."""
     nuisances: dict[Name, Annotated[Texts, Field(min_length=1, max_length=2)]] = {}
     """`{parameter: [up, down]}` for variations whose names don't say how they pair. A single
     variation is mirrored."""

@@ -35,7 +35,8 @@ class FileList(BaseModel):
     files: list[Entry]
 
     def unchanged(self, folder: Path) -> set[str]:
-        """The listed files that are still as hepnn wrote them, and the templates made from them."""
+        """The listed files that are still as hepnn wrote them, and the templates and the fit
+        that were made from them."""
         names = {
             entry.path
             for entry in self.files
@@ -43,6 +44,9 @@ class FileList(BaseModel):
             and (folder / entry.path).stat().st_size == entry.size
             and _digest(folder / entry.path) == entry.sha256
         }
+        if self.kind == "training" and (fit := _stored(folder / "fit")) and fit.kind == "fit":
+            own = (f"fit/{name}" for name in (LIST, *fit.unchanged(folder / "fit")))
+            names |= {name for name in own if _is_inside(folder, name)}
         return names | {
             name
             for name in _TEMPLATES

@@ -14,11 +14,12 @@ from hepnn.core.errors import InputError, OutputError, TrainingError
 from hepnn.writers import file_list
 from hepnn.writers.file_list import LIST, FileList
 
-Kind = Literal["training", "scan", "comparison"]
+Kind = Literal["training", "scan", "comparison", "fit"]
 _ALWAYS: dict[Kind, list[str]] = {
     "training": ["metrics.json", "report.html", "workflow.yaml", "model/model.json"],
     "scan": ["metrics.json", "report.html", "chosen.yaml"],
     "comparison": ["metrics.json", "report.html"],
+    "fit": ["fit.json", "report.html"],
 }
 _CHECKPOINT = re.compile(r".+\.safetensors|model\.json|trial\.json|workflow\.yaml")
 
@@ -78,7 +79,10 @@ def locked(folder: Path) -> Iterator[None]:
 def published(folder: Path, kind: Kind, inputs: Iterable[str], overwrite: bool) -> Iterator[Path]:
     """An empty folder whose files go to `folder` on success. Until then the old run is whole."""
     folder, inputs = _real(folder), list(inputs)
-    if kind == "comparison":  # the others have asked their Destination, before the long work
+    if kind in (
+        "comparison",
+        "fit",
+    ):  # the others have asked their Destination, before the long work
         _replaceable(folder, kind, inputs, overwrite)
     with publishing.stage(folder) as stage:
         (new := stage / "new").mkdir()

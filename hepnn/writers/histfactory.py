@@ -5,6 +5,7 @@ the likelihood is NaN, and the minimiser returns its starting point as if it had
 shifts become `normsys` factors instead, which agree at ±1σ and stay positive everywhere.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,6 +30,8 @@ class Yields:
     variance: Array
     varied: dict[str, Array]
     """[up and down, process, bin] for each nuisance parameter."""
+    rates: Collection[str] = ()
+    """The parameters that scale a yield, and so are always a `normsys`."""
 
 
 def non_negative(values: Array) -> Array:
@@ -47,6 +50,7 @@ def samples(yields: Yields) -> tuple[list[tuple[int, int | None, Sample]], Array
     plain = {name: np.ones((2, len(nominal), 1)) for name in varied}
     totals = nominal.sum(-1, keepdims=True)
     rates = {name: _factor(x.sum(-1, keepdims=True), totals) for name, x in varied.items()}
+    plain |= {name: rates[name] for name in yields.rates}
     options = [(_fragile(yields, factors), factors) for factors in (plain, rates)]
     fragile, factors = min(options, key=lambda option: np.count_nonzero(option[0] * nominal))
 

@@ -43,7 +43,7 @@ def _copies(results: Results) -> Iterator[str]:
     if dataset.events is None:
         return
     labelled = np.flatnonzero(table.label >= 0)
-    marks = dataset.events[labelled]
+    marks = dataset.events[labelled] ^ table.label[labelled].astype(np.uint64)  # for sWeights
     for values in results.quantities.values():
         marks = mix(marks ^ values[labelled].astype(np.float64).view(np.uint64))
     varied = any(len(np.unique(x[labelled[:5000]])) > 30 for x in results.quantities.values())

@@ -14,7 +14,7 @@ from hepnn.core.errors import WorkflowError
 from hepnn.datasets.dataset import Dataset, File
 from hepnn.datasets.digests import InputDigest
 from hepnn.events.grouping import run_starts
-from hepnn.workflow.nuisances import Nuisances, nuisances
+from hepnn.workflow.nuisances import Nuisances
 from hepnn.workflow.schema import Workflow
 
 LARGEST_RATIO = 2.001
@@ -105,13 +105,13 @@ Shifts = Mapping[str, Mapping[str, Shift]]
 def variation_checks(dataset: Dataset) -> list[Check]:
     """The checks on each sample's total yield; none for a workflow without variations."""
     workflow, templates = dataset.workflow, dataset.workflow.templates
-    nominal = {sample.name: _files(dataset.files, sample) for sample in dataset.preflight.samples}
+    nominal = {sample.name: dataset.files_of(sample) for sample in dataset.preflight.samples}
     # A histogram's own cuts and variable can follow a branch that the network never sees.
     unseen = templates and any(r.variable or r.select for r in templates.regions.values())
-    shifts: dict[str, dict[str, Shift]] = {name: {} for name in workflow.variations}
+    shifts: dict[str, dict[str, Shift]] = {name: {} for name in workflow.event_variations}
     reshaping = set()
     for sample in dataset.preflight.varied:
-        name, files = str(sample.variation), _files(dataset.varied, sample)
+        name, files = str(sample.variation), dataset.files_of(sample)
         variation = workflow.variations[name]
         ours, theirs = _entries(nominal[sample.name]), _entries(files)
         pairs: Iterable[tuple[Entries, Entries]] = (
@@ -121,20 +121,16 @@ def variation_checks(dataset: Dataset) -> list[Check]:
         )
         sums = sum((moments(*pair, 1) for pair in pairs), np.zeros((5, 2)))
         shift = shifts[name][sample.name] = Shift(sample.name, sums)
-        if not shift.unchanged or (variation.aligned and not variation.replace):
+        if not shift.unchanged or (variation.only_weights and not variation.shape_only):
             continue
-        if unseen or _digests(files) != _digests(nominal[sample.name]):
+        if unseen or variation.shape_only or _digests(files) != _digests(nominal[sample.name]):
             reshaping.add((name, sample.name))
     try:
-        parameters = nuisances(list(workflow.variations), templates.nuisances if templates else {})
+        parameters = workflow.nuisances
     except WorkflowError as error:  # it stops a fit, but needn't stop a training
         unpaired = Check("Variations pair up", "failed", f"{error}.")
         return [unpaired, *shift_checks(workflow, {}, shifts, reshaping)]
     return shift_checks(workflow, parameters, shifts, reshaping)
-
-
-def _files(files: list[File], sample: object) -> list[File]:
-    return [file for file in files if file.sample is sample]
 
 
 def _entries(files: list[File]) -> Iterator[Entries]:
@@ -190,7 +186,7 @@ def _implausible(workflow: Workflow, shifts: Shifts) -> Iterator[str]:
 
 def _one_sided(workflow: Workflow, parameters: Nuisances, shifts: Shifts) -> Iterator[str]:
     for up, down in (sides.values() for sides in parameters.values() if len(sides) == 2):
-        ups, downs = shifts[up], shifts[down]
+        ups, downs = shifts.get(up, {}), shifts.get(down, {})
         found = {p: ups[p] for p in ups if p in downs and _same_side(ups[p], downs[p])}
         if found:
             listed = _listed([f"{place} ({ups[place]} and {downs[place]})" for place in found])
@@ -252,10 +248,12 @@ def _without_effect(
 def _cause(workflow: Workflow, name: str, shifts: Mapping[str, Shift]) -> str | None:
     variation = workflow.variations[name]
     for sample in (shift.sample for shift in shifts.values()):
-        if variation.scale_factors is not None and (own := workflow.samples[sample].scale_factors):
+        own = " * ".join(workflow.samples[sample].factors)
+        if own and isinstance(variation.scale_factors, list):
             return (
                 f"variations.{name}.scale_factors replaces all of samples.{sample}.scale_factors "
-                f"({own}), so it has to repeat the factors that don't vary, such as a luminosity."
+                f"({own}), so it has to repeat the factors that don't vary, such as a luminosity. "
+                "Or write 'multiply', or name the factors in a map."
             )
     if not variation.aligned:
         return "Check that none of its events are missing, and that Σw is theirs."

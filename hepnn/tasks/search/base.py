@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from hepnn.core.checks import Check, verdict
 from hepnn.core.columns import Array
 from hepnn.core.tables import ReportTable
@@ -20,12 +22,16 @@ class Search(Task):
     """Its first output is higher for the signal, and blinds the data. Without any signal sample,
     it has no classes and no curves."""
 
+    is_search = True
+
     def merit(
         self, results: Results, rows: Array, scores: Array, weights: Array
     ) -> tuple[float, Array]:
         return auc_with_influence(results.table.label[rows], scores, weights)
 
     def add_metrics(self, results: Results, metrics: Metrics) -> None:
+        if results.dataset.with_use("data").any() and np.isfinite(lowest := blind_from(results)):
+            metrics["blinded_from"] = {next(iter(results.tallies.all)): lowest}
         if self.labels and self.workflow.all_spectators:
             metrics["sculpting"] = sculpting(results)
 

@@ -8,7 +8,8 @@ import numpy as np
 from hepnn.core.columns import Array
 from hepnn.datasets.dataset import Dataset
 from hepnn.datasets.yields import lacking_yields
-from hepnn.evaluation import Estimate, ams, best_cut
+from hepnn.evaluation import Estimate, ams, best_cut, punzi
+from hepnn.evaluation.significance import Merit
 from hepnn.tasks.results import OneVsRest, Results
 from hepnn.tasks.tallies import WeightedValues
 
@@ -46,17 +47,30 @@ def best_cut_metrics(results: Results) -> dict[str, Any]:
         scale = np.array(report.yields[::-1]) / np.bincount(signal, entries.weight)
     factor = scale[signal.astype(int)]
     uncertainty = report.background_uncertainty
+    total = (entries.weight * factor)[signal].sum()
+    merits: dict[str, Merit] = {
+        "ams": partial(ams, uncertainty=uncertainty),
+        "punzi": lambda s, b: punzi(s / total, b, report.punzi_sigma, uncertainty),
+    }
     cut = best_cut(
         signal,
         entries.value,
         entries.weight * factor,
         uncertainty,
-        merit=partial(ams, uncertainty=uncertainty) if report.significance == "ams" else None,
+        merit=merits.get(report.significance),
         variances=entries.variance * factor**2,
         events=entries.event,
         held_out=0 if report.yields else results.splits.splitter.tested_share,
         leeway=results.tallies.leeway,
     )
+    if report.significance == "punzi":  # the efficiency's error isn't that of the yield
+        z, moved = (
+            merits["punzi"](cut.signal.value, cut.background.value + x)
+            for x in (0, 1e-3 * cut.background.error)
+        )
+        efficiency = cut.signal_efficiency
+        error = np.hypot(1e3 * (moved - z), z * efficiency.error / efficiency.value)
+        cut = cut._replace(significance=Estimate(float(z), float(error)))
     lacking = lacking_yields(dataset)
     cut = cut._replace(significance=Estimate(np.nan, np.nan)) if lacking else cut
     metrics: dict[str, Any] = {

@@ -40,6 +40,7 @@ def blinding_check(results: Results) -> Check:
         text = "No data is drawn, because nothing says which class is the signal. Set 'signal'."
         return Check("Blinding", "failed", text)
     hidden = f"where the best {BLINDED_SIGNAL:.0%} of {', '.join(task.signals)} lies"
+    hidden += f", and where {cut}" if (cut := workflow.report.blinded_cut) else ""
     return Check(
         "Blinding", "passed", f"Data is hidden {hidden if task.signals else 'everywhere'}."
     )

@@ -38,9 +38,15 @@ def yields_figure(results: Results, axis: str, edges: Array | None = None) -> Fi
             part = own.take(own.label == k)
             # A scored sample is background only if its label says so; else it is drawn as a line.
             side = backgrounds if is_background(dataset, part).any() else signals
-            side[process_name(dataset, sample, k)] = (part.value, part.weight, part.variance)
+            name = process_name(dataset, workflow.process_of(sample), k)
+            columns = zip(
+                side.get(name, [()] * 3), (part.value, part.weight, part.variance), strict=True
+            )
+            side[name] = tuple(np.r_[old, new] for old, new in columns)
     data, hidden_from = entries.take(dataset.with_use("data")[entries.sample]), np.inf
-    has_data = bool(dataset.with_use("data").any())
+    # Data that needs a cut, or has weights, is drawn among the control plots alone.
+    weighted = any(each.weight for each in workflow.samples.values() if each.use == "data")
+    has_data = dataset.with_use("data").any() and not (workflow.report.blinded_cut or weighted)
     caption = "Weighted yields, with the backgrounds stacked."
     if workflow.report.blind and has_data:
         hidden_from = blind_from(results)

@@ -1,4 +1,5 @@
-"""How the background's efficiency changes along each spectator."""
+"""How the efficiency changes along each spectator: the background's or, where only the signal is
+decorrelated, the signal's."""
 
 from typing import Any
 
@@ -21,11 +22,14 @@ def sculpting(results: Results) -> dict[str, Any]:
     signals = max(len(results.dataset.task.signals), 1)
     signal, background = test[table.label[test] == 0], test[table.label[test] >= signals]
     weight, score = results.splits.test_weight, results.scores[:, 0]
-    metrics = {}
+    metrics, train = {}, results.task.workflow.train
+    flat_signal = train.decorrelated("signal").keys() - train.decorrelated("background").keys()
     for name, x in zip(
         results.dataset.workflow.all_spectators, table.values["spectators"].T, strict=True
     ):
+        of_signal = name in flat_signal
         rows, peak = (own[np.isfinite(x[own])] for own in (background, signal))
+        rows, peak = (peak, peak[:0]) if of_signal else (rows, peak)
         if not (weight[rows].sum() > 0 and np.ptp(x[rows]) > 0):
             continue
         # The outer bins hold the tails.
@@ -36,6 +40,7 @@ def sculpting(results: Results) -> dict[str, Any]:
         if len(edges) <= BINS:  # few values: the last gets a bin of its own
             edges = np.r_[edges, 2 * edges[-1] - edges[-2]]
         metrics[name] = {"edges": edges.tolist(), "cuts": []}
+        metrics[name]["class"] = "signal" if of_signal else "background"
         for cut in _cuts(score[signal], score[rows], weight[signal], weight[rows]):
             metrics[name]["cuts"].append(_efficiencies(results, x, rows, edges, cut))
         if len(peak) and np.abs(weight[peak]).any():
@@ -102,7 +107,7 @@ SCULPTED = 0.1  # the Kolmogorov-Smirnov distance between the background that pa
 
 
 def sculpting_check(name: str, measured: Metrics) -> Check:
-    title, cuts = f"Sculpting of {name}", measured["cuts"]
+    title, cuts, whose = f"Sculpting of {name}", measured["cuts"], measured["class"]
     sculpted = [c for c in cuts if c["p_value"] < SIGNIFICANT and c["distance"] > SCULPTED]
     beyond = ""
     if (uncovered := measured.get("signal_uncovered", 0)) > 0.5:
@@ -116,12 +121,12 @@ def sculpting_check(name: str, measured: Metrics) -> Check:
         return Check(
             title,
             "failed",
-            f"A cut on the score sculpts {name}: at {cut['cut']:.3g} the background's efficiency "
+            f"A cut on the score sculpts {name}: at {cut['cut']:.3g} the {whose}'s efficiency "
             f"ranges from {max(low, 0):.2%} to {high:.2%} along it.{beyond} If {name} is fitted "
             "or has sidebands, drop the inputs that reveal it, or set train.decorrelate.",
         )
     if not cuts:
         text = f"Too little background is left to measure it.{beyond}"
         return Check(title, "failed" if beyond else "skipped", text)
-    text = f"No cut changes the background's shape in {name} by a significant {SCULPTED:.0%}."
+    text = f"No cut changes the {whose}'s shape in {name} by a significant {SCULPTED:.0%}."
     return Check(title, "passed", text + beyond.replace("isn't", "may not be"))

@@ -16,7 +16,8 @@ def search_headline(metrics: Metrics, averaged: bool) -> list[tuple[str, str]]:
     if (best := test["best_cut"])["significance"] is not None and _has_yields(metrics):
         whose = f" of {best['guessed_signal']}" if best.get("guessed_signal") else ""
         name = f"{merit_name(best)}{whose} at the best cut"
-        lines.append((name, f"{estimate(best, 'significance')} σ"))
+        unit = " σ" * (best.get("kind") != "punzi")
+        lines.append((name, f"{estimate(best, 'significance')}{unit}"))
     return lines
 
 
@@ -29,7 +30,8 @@ def _has_yields(metrics: Metrics) -> bool:
 
 
 def merit_name(best_cut: Metrics) -> str:
-    return "AMS" if best_cut.get("kind") == "ams" else "Significance"
+    names = {"ams": "AMS", "punzi": "Punzi's figure of merit"}
+    return names.get(best_cut.get("kind", ""), "Significance")
 
 
 def _rejection(point: Metrics) -> str:

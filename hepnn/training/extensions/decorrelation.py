@@ -1,4 +1,4 @@
-"""Keeps the background's score independent of some quantities, such as a mass, by penalising
+"""Keeps a class's score independent of some quantities, such as a mass, by penalising
 their distance correlation (DisCo: Kasieczka and Shih, arXiv:2001.05310)."""
 
 from collections.abc import Sequence
@@ -21,6 +21,7 @@ from hepnn.models.base import Network, Recipe
 from hepnn.training.extensions.base import Extension, HeldOut
 from hepnn.training.learner import Learner, Targets
 
+SIDES = ("signal", "background")
 PLANING_BINS = 20
 CORRELATED_ROWS = 2000
 FAINT = 1e-3  # without it, an untrained network's faint output would get a huge gradient
@@ -38,6 +39,15 @@ class Decorrelation(Extension):
             raise WorkflowError("'decorrelate' is for signal against background")
         return {("train", "decorrelate"): list(self.settings)}
 
+    @property
+    def _terms(self) -> list[tuple[int, int, float]]:
+        """For each penalty: the class's label, the expression's column, and the strength."""
+        return [
+            (label, list(self.settings).index(text), strength)
+            for label, side in enumerate(SIDES)
+            for text, strength in self.task.workflow.train.decorrelated(side).items()
+        ]
+
     def recipe(self, network: Network, usual: Recipe, rows: int) -> Recipe:
         """A correlation needs many events at once. Its gradient is still so noisy that a strong
         weight decay would win, and leave a constant."""
@@ -51,12 +61,17 @@ class Decorrelation(Extension):
     def begin(self, learner: Learner) -> None:
         table, rows = learner.events.table, learner.events.rows
         self.unplaned = Weighting(self.task, table, rows)
-        background = _known(table)[rows[table.label[rows] > 0]]
-        self.quantiles = np.quantile(background, np.linspace(0, 1, 101), axis=0).T
+        self.quantiles = [
+            np.quantile(
+                _known(table)[rows[table.label[rows] == label], column], np.linspace(0, 1, 101)
+            )
+            for label, column, _ in self._terms
+        ]
 
     def targets(self, learner: Learner, table: Table) -> Targets:
         """The quantities as ranks, so that a long tail doesn't outweigh the bulk."""
-        ranks = np.stack(list(map(np.searchsorted, self.quantiles, _known(table).T)), 1)
+        columns = _known(table).T[[column for _, column, _ in self._terms]]
+        ranks = np.stack(list(map(np.searchsorted, self.quantiles, columns)), 1)
         weight = torch.from_numpy(self.unplaned(table))
         return {"ranks": torch.from_numpy(ranks / 100).float(), "unplaned_weight": weight}
 
@@ -72,11 +87,13 @@ class Decorrelation(Extension):
         return loss + self._penalty(outputs, targets)
 
     def _penalty(self, outputs: Tensor, targets: Targets) -> Tensor:
-        rows = (targets["truth"] > 0).nonzero()[:CORRELATED_ROWS, 0]
-        score, weight = outputs.mean(0)[rows, 0].sigmoid(), targets["unplaned_weight"][rows]
-        total = outputs.new_zeros(())
-        for other, strength in zip(targets["ranks"][rows].T, self.settings.values(), strict=True):
-            total = total + strength * distance_correlation(score, other, weight, FAINT)
+        total, scores = outputs.new_zeros(()), outputs.mean(0)[:, 0].sigmoid()
+        for ranks, (label, _, strength) in zip(targets["ranks"].T, self._terms, strict=True):
+            rows = ((targets["truth"] > 0) == bool(label)).nonzero()[:CORRELATED_ROWS, 0]
+            weight = targets["unplaned_weight"][rows]
+            total = total + strength * distance_correlation(
+                scores[rows], ranks[rows], weight, FAINT
+            )
         return total
 
     def metrics(self, held_out: HeldOut) -> Metrics:
@@ -84,7 +101,7 @@ class Decorrelation(Extension):
         assert held_out.reference is not None
         rows, table = held_out.splits.test, held_out.dataset.table
         label, weight = table.label[rows], held_out.splits.test_weight[rows]
-        events, background = held_out.dataset.events_of(rows), rows[label > 0]
+        events = held_out.dataset.events_of(rows)
         sides = {"with": held_out.scores[rows], "without": held_out.scores_of(held_out.reference)}
         (area, pulls), (free_area, free_pulls) = (
             auc_with_influence(label, scores, weight) for scores in sides.values()
@@ -93,11 +110,11 @@ class Decorrelation(Extension):
         metrics: Metrics = cost.named("cost")
         for side, own in sides.items():
             curve = roc_curve(label == 0, own[:, 0], weight, events=events)
-            passed = own[label > 0, 0] >= curve.cut(0.5)
-            shapes = {
-                name: _sculpted(held_out, x, background[passed], background[~passed])
-                for name, x in zip(self.settings, table.values["decorrelate"].T, strict=True)
-            }
+            passed, shapes = own[:, 0] >= curve.cut(0.5), {}
+            for k, column, _ in self._terms:
+                name = list(self.settings)[column] + ", signal" * (k == 0)
+                parts = (rows[(label == k) & (passed == x)] for x in (True, False))
+                shapes[name] = _sculpted(held_out, table.values["decorrelate"][:, column], *parts)
             metrics[side] = curve.auc.named("auc") | {"shapes": shapes}
         return metrics
 
@@ -116,8 +133,8 @@ class Decorrelation(Extension):
         header = ["Network", "AUC", *(f"KS distance in {name}" for name in own["with"]["shapes"])]
         note = (
             f"Decorrelation cost an AUC of {estimate(own, 'cost')}, on the test events of all "
-            "folds. The distance is between the background that passes and that fails the cut at "
-            "50% signal efficiency."
+            "folds. The distance is between the events of a class that pass and that fail the "
+            "cut at 50% signal efficiency."
         )
         return [ReportTable("Decorrelation", header, rows, note)]
 
