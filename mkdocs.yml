@@ -9,14 +9,20 @@ exclude_docs: |
 
 nav:
   - Home: index.md
-  - Tutorial: tutorial.md
+  - Tutorials:
+      - From a file to scores: tutorial.md
+      - From scores to a result: four_leptons.md
   - Task guides:
       - Classification: classification.md
       - Regression: regression.md
       - Finding the parents: assignment.md
       - Anomaly search: anomalies.md
       - Jet tagging: jet_tagging.md
-      - Systematics and fits: systematics.md
+      - Datasets, years and corrections: bookkeeping.md
+      - Data against simulation: data_and_simulation.md
+      - Systematics and templates: systematics.md
+      - The fitted result: fit.md
+      - sWeights and reweighting: flavour.md
       - Fine-tuning: fine_tuning.md
       - Scans: scans.md
       - From Python: python.md

@@ -18,6 +18,7 @@ SCRIPTS = (
     "tabular",
     "particles",
     "assignment",
+    "analysis",
 )
 
 failed = []

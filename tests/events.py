@@ -105,3 +105,21 @@ def root_macro(body):
     )
     assert "Error" not in done.stderr, done.stderr
     return done.stdout.split("macro.C...")[-1].split()
+
+
+def _binned(content, flow="clamp"):
+    edges = {"inputs": ["eta", "pt"], "edges": [[0.0, 1.2, 9.0], [20.0, 50.0, 100.0]]}
+    return {"nodetype": "multibinning", **edges, "content": content, "flow": flow}
+
+
+def toy_correction(name, flow="clamp"):
+    tables = {"nominal": [0.9, 0.95, 1.05, 1.1], "up": [1.0, 1.0, 1.2, 1.3]}
+    content = [{"key": key, "value": _binned(table, flow)} for key, table in tables.items()]
+    types = {"eta": "real", "pt": "real", "side": "string"}
+    return {
+        "name": name,
+        "version": 1,
+        "inputs": [{"name": key, "type": kind} for key, kind in types.items()],
+        "output": {"name": "factor", "type": "real"},
+        "data": {"nodetype": "category", "input": "side", "content": content},
+    }

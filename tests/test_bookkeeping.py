@@ -7,7 +7,7 @@ from pathlib import Path
 import awkward as ak
 import numpy as np
 import pytest
-from events import QUICK, blob, jets, ntuple, two_blobs, value, write
+from events import QUICK, blob, jets, ntuple, toy_correction, two_blobs, value, write
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -24,30 +24,12 @@ from hepnn.workflow.schema import Selection
 pytestmark = pytest.mark.usefixtures("no_report")
 
 
-def binned(content, flow="clamp"):
-    edges = {"inputs": ["eta", "pt"], "edges": [[0.0, 1.2, 9.0], [20.0, 50.0, 100.0]]}
-    return {"nodetype": "multibinning", **edges, "content": content, "flow": flow}
-
-
-def correction(name, flow="clamp"):
-    tables = {"nominal": [0.9, 0.95, 1.05, 1.1], "up": [1.0, 1.0, 1.2, 1.3]}
-    content = [{"key": key, "value": binned(table, flow)} for key, table in tables.items()]
-    types = {"eta": "real", "pt": "real", "side": "string"}
-    return {
-        "name": name,
-        "version": 1,
-        "inputs": [{"name": key, "type": kind} for key, kind in types.items()],
-        "output": {"name": "factor", "type": "real"},
-        "data": {"nodetype": "category", "input": "side", "content": content},
-    }
-
-
 @pytest.fixture
 def corrections():
     pytest.importorskip("correctionlib")
     content = {
         "schema_version": 2,
-        "corrections": [correction("id"), correction("strict", "error")],
+        "corrections": [toy_correction("id"), toy_correction("strict", "error")],
     }
     Path("sf.json.gz").write_bytes(gzip.compress(json.dumps(content).encode()))
     return {name: {"file": "sf.json.gz", "name": name} for name in ("id", "strict")}
@@ -292,3 +274,8 @@ def test_sets_of_weights_are_combined_bin_by_bin_after_their_samples_are_added()
         np.linalg.norm(members - found[""], axis=0)
     )
     assert found["twoUp"][0] + found["twoDown"][1] == pytest.approx(600)
+
+
+def test_a_fileset_can_be_a_dict_with_the_names_of_cms():
+    workflow = load_workflow({"fileset": {"/TT/Run2/NANO": {"treename": "T", "files": ["a.root"]}}})
+    assert {name: each.tree for name, each in workflow.samples.items()} == {"TT_Run2_NANO": "T"}

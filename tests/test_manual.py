@@ -2,8 +2,10 @@
 docstrings' examples."""
 
 import doctest
+import gzip
 import importlib
 import inspect
+import json
 import re
 import shlex
 import shutil
@@ -13,7 +15,7 @@ from pathlib import Path
 import awkward as ak
 import numpy as np
 import pytest
-from events import REPOSITORY, cli, jets, root_macro, write
+from events import REPOSITORY, cli, jets, root_macro, toy_correction, write
 
 import hepnn
 from hepnn.readers.sources import sample_sources
@@ -122,6 +124,7 @@ def analysis_files():
             "status": ak.ones_like(other["pt"], dtype=int),
             "pdg_id": ak.full_like(other["pt"], 6, dtype=int),
         }
+        weights = ak.from_regular(ak.Array(np.random.default_rng(0).normal(1, 0.1, (400, 103))))
         branches = {
             "Jet": ak.zip(
                 kinematics | {"btagDeepB": table["Jet_btag"], "pt_jesUp": 1.03 * table["Jet_pt"]}
@@ -134,8 +137,22 @@ def analysis_files():
         write(
             f"{name}/a.root",
             branches
-            | {"MET_pt": 90 * table["rho"], "genWeight": table["rho"], "event": table["event"]},
+            | {"MET_pt": 90 * table["rho"], "genWeight": table["rho"], "event": table["event"]}
+            | {"signal_sw": 1.2 * table["rho"] - 0.1, "run": np.ones(400, int)}
+            | {
+                "luminosityBlock": np.arange(400) // 50,
+                "LHEScaleWeight": weights,
+                "LHEPdfWeight": weights,
+            },
         )
+    Path("golden.json").write_text('{"1": [[1, 6]]}')
+    datasets = {name: {"files": {f"{name}/a.root": "Events"}} for name in ("ttH", "ttbar")}
+    Path("fileset.json").write_text(json.dumps(datasets))
+    sides = [{"key": key, "value": 0.9} for key in ("nominal", "systup", "systdown")]
+    muons = toy_correction("NUM_TightID_DEN_TrackerMuons")
+    muons["data"]["content"] = sides
+    content = json.dumps({"schema_version": 2, "corrections": [muons]})
+    Path("muon_Z.json.gz").write_bytes(gzip.compress(content.encode()))
 
 
 def run_yaml(text, folder):
@@ -179,6 +196,10 @@ def test_every_snippet_runs(page, request):
     for name in ("workflows", "data-samples", "examples"):
         shutil.copytree(REPOSITORY / name, name)
     analysis_files()
+    if page.stem in PUBLIC:
+        shutil.copytree(
+            request.getfixturevalue("data") / PUBLIC[page.stem], ".", dirs_exist_ok=True
+        )
     if "runs/quickstart" in page.read_text(encoding="utf-8"):
         hepnn.train("workflows/quickstart.yaml")
     for number, (kind, code) in enumerate(snippets(page)):

@@ -97,7 +97,7 @@ CASES = [
     (BASE % ", weight: hole", "weight", "entry 2", "s.root"),
     (BASE % ", weight: -1", "total weight"),
     (BASE % ", rename: {z: q}", "no file has", "'z'"),
-    (BASE % ", use: data, weight: one", "unit weight"),
+    (BASE % ", use: data, scale_factors: one", "isn't scaled"),
     (BASE % ", cross_section: 1", "luminosity"),
     (BASE % ", sum_of_weights: 5", "cross_section"),
     (BASE % ", cross_section: 1" + "luminosity: 1", "sum_of_weights", "skim"),

@@ -36,6 +36,9 @@ def scored(monkeypatch):
 @pytest.fixture
 def no_evaluation(monkeypatch):
     monkeypatch.setattr("hepnn.runs.train.evaluate", lambda *_: {"task": "classify", "test": {}})
+    monkeypatch.setattr(
+        "hepnn.runs.train.with_control_plots", lambda _, found, *more: (found, None)
+    )
 
 
 def events(seed):

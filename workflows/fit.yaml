@@ -1,5 +1,5 @@
-# From a network to a pyhf workspace, with a momentum-scale variation:
-#   hepnn train workflows/fit.yaml && hepnn templates runs/fit
+# From a network to a fitted result, with a momentum-scale variation:
+#   hepnn train workflows/fit.yaml && hepnn fit runs/fit
 luminosity: 10
 samples:
   resonance:

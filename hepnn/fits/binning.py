@@ -77,8 +77,9 @@ def sensitive_edges(passes: Passes, processes: Processes, axes: Sequence[Axis]) 
 
 
 def _ends(values: Array) -> tuple[float, float]:
+    """Whole numbers. Of a count, the highest value can get a bin of its own."""
     low, high = (values.min(), values.max()) if len(values) else (0, 0)
-    return float(np.floor(low)), float(np.floor(high) + 1)
+    return float(np.floor(low)), float(np.ceil(high) + (not (values % 1).any()))
 
 
 def _rounded(edges: Array) -> list[float]:

@@ -22,7 +22,8 @@ MOST_LUMINOSITY = 5000  # in 1/fb; more than that is in 1/pb
 
 
 class Fileset(Section):
-    """Datasets in coffea's format, each of which becomes a sample. The path alone will do."""
+    """Datasets in coffea's format, each of which becomes a sample. The path alone will do,
+    and so will the fileset itself."""
 
     file: Text
     """The JSON file, relative to the workflow file."""
@@ -37,16 +38,11 @@ class Fileset(Section):
 def with_fileset(workflow: dict[str, Any], folder: Path) -> dict[str, Any]:
     """An entry of `samples` without files of its own adds keys to the datasets that it matches."""
     with at("fileset"):
-        fileset = validated(Fileset, workflow["fileset"])
-        path = folder.absolute() / Path(fileset.file).expanduser()
-        datasets = read_json(str(path))
-        if not isinstance(datasets, dict):
-            raise WorkflowError(f"{path} isn't a fileset, which maps each dataset to its files")
-        chosen = {name for pattern in fileset.datasets for name in _matching(pattern, datasets)}
+        datasets, folder = _datasets(workflow["fileset"], folder.absolute())
     given = workflow.get("samples") or {}
     if not isinstance(given, dict):
         raise WorkflowError(f"expected keys with values, but got {given!r:.60}", key=("samples",))
-    added: dict[str, dict[str, Any]] = {name: {} for name in datasets if name in chosen}
+    added: dict[str, dict[str, Any]] = {name: {} for name in datasets}
     others = {}
     for pattern, keys in given.items():
         if not isinstance(keys, dict) or keys.keys() & {"files", "generate", "arrays"}:
@@ -56,8 +52,25 @@ def with_fileset(workflow: dict[str, Any], folder: Path) -> dict[str, Any]:
             for name in _matching(str(pattern), added):
                 added[name] |= keys
     with at("fileset"):
-        samples = {n: _sample(n, datasets[n], keys, path.parent) for n, keys in added.items()}
+        samples = {n: _sample(n, datasets[n], keys, folder) for n, keys in added.items()}
     return workflow | {"fileset": None, "samples": samples | others}
+
+
+def _datasets(given: Any, folder: Path) -> tuple[dict[str, Any], Path]:
+    """By the names of their samples, and the folder that their paths count from."""
+    patterns = ["*"]
+    if not isinstance(given, dict) or given.keys() & Fileset.model_fields.keys():
+        fileset = validated(Fileset, given)
+        path, patterns = folder / Path(fileset.file).expanduser(), fileset.datasets
+        given, folder = read_json(str(path)), path.parent
+        if not isinstance(given, dict):
+            raise WorkflowError(f"{path} isn't a fileset, which maps each dataset to its files")
+    chosen = {name for pattern in patterns for name in _matching(pattern, given)}
+    # A sample names a folder, and CMS's datasets are /primary/campaign/tier.
+    datasets = {name.strip("/").replace("/", "_"): x for name, x in given.items() if name in chosen}
+    if len(datasets) < len(chosen):
+        raise WorkflowError("two datasets' names differ only in their slashes")
+    return datasets, folder
 
 
 def _matching(pattern: str, names: Mapping[str, Any]) -> list[str]:
