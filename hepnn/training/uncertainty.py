@@ -88,6 +88,15 @@ def calibrate(log_sigma: Scorer, ensemble: Ensemble, events: TrainingSet) -> Non
 
 
 def _quantile(values: Array, weights: Array, events: Array | None) -> Estimate:
+    """Unequal weights can leave a few events to decide. For given inputs they seldom matter, so
+    they are used only where they make a significant difference."""
+    weighted, plain = (
+        _weighted_quantile(values, w, events) for w in (weights, 1.0 * (weights != 0))
+    )
+    return weighted if abs(weighted.value - plain.value) > 3 * weighted.error else plain
+
+
+def _weighted_quantile(values: Array, weights: Array, events: Array | None) -> Estimate:
     order = np.argsort(values)
     value = values[order][np.argmax(np.cumsum(weights[order]) >= COVERAGE * weights.sum())]
     error = np.linalg.norm(by_event(weights, events)) / max(weights.sum(), 1e-30)
