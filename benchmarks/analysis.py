@@ -148,10 +148,10 @@ def coverage():
 
 
 def cabinetry():
-    """Its ranking refits every parameter four times, so it is left out of the peer's time."""
+    """Its ranking refits every parameter four times, so it is left out of the peer's time. On pyhf's
+    torch back end it is slower than on NumPy."""
     sys.path.append(str(peer_modules("cabinetry", "cabinetry==0.6.0", "iminuit", "tabulate")))
     import cabinetry as peer
-    import pyhf
 
     heading("One workspace of 12 variations", "Tool", "Significance", "Limit", "Bands", "Seconds")
     content = workspace(trained(analysis(10, 12)))
@@ -162,17 +162,14 @@ def cabinetry():
         row(name, f"{significance:.3f}", f"{limits[2]:.4f}", np.round(limits, 3), f"{taken:.1f}")
 
     show("hepnn, with the ranking", *numbers, taken)
-    for backend in ("numpy", "pytorch"):
-        pyhf.set_backend(backend)
-        model, data = peer.model_utils.model_and_data(content)
-        start = time.perf_counter()
-        asimov = peer.model_utils.asimov_data(model, poi_value=1.0)
-        significance = peer.fit.significance(model, asimov).observed_significance
-        limits = peer.fit.limit(
-            model, data, bracket=(0.3 * numbers[1][0], 2 * numbers[1][4])
-        ).expected_limit
-        show(f"cabinetry on {backend}", significance, limits, time.perf_counter() - start)
-    pyhf.set_backend("numpy")
+    model, data = peer.model_utils.model_and_data(content)
+    start = time.perf_counter()
+    asimov = peer.model_utils.asimov_data(model, poi_value=1.0)
+    significance = peer.fit.significance(model, asimov).observed_significance
+    limits = peer.fit.limit(
+        model, data, bracket=(0.3 * numbers[1][0], 2 * numbers[1][4])
+    ).expected_limit
+    show("cabinetry", significance, limits, time.perf_counter() - start)
 
 
 def reweighting():

@@ -1,11 +1,12 @@
 """Trains the manual's examples and puts their plots into docs/images.
 
 It also prints the results that the pages quote. With a folder as its argument it keeps the runs
-there, and doesn't train them again.
+there, and doesn't train them again. HEPNN_TEST_DATA names the folder of public files.
 """
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -22,6 +23,11 @@ PICTURES = {
     "classification.md": {"confusion": "confusion"},
     "regression.md": {"residuals_mass": "residuals"},
     "../workflows/hadronic_tops.yaml": {"purity": "assignment"},
+    "../workflows/four_leptons.yaml": {
+        "control1_Higgs_mass": "four_lepton_mass",
+        "../fit/plots/prefit_peak": "four_lepton_prefit",
+        "../fit/plots/ranking": "four_lepton_ranking",
+    },
     "anomalies.md": {"yields": "anomalies"},
     "../workflows/w_jet_images.yaml": {
         "images0_jet_constituents": "jet_images",
@@ -36,9 +42,16 @@ def train(source: Path, scratch: Path) -> Path:
         source = scratch / f"{source.stem}.yaml"
         source.write_text(text, encoding="utf-8")
     run = scratch / source.stem
+    if source.stem == "four_leptons":
+        shutil.copytree(
+            Path(os.environ["HEPNN_TEST_DATA"], "cms-four-lepton"), scratch, dirs_exist_ok=True
+        )
+        source = Path(shutil.copy(source, scratch))
     command = [sys.executable, "-m", "hepnn", "train", source, "--output", run, "--resume"]
     # The last digits depend on the number of threads.
     subprocess.run(command, check=True, cwd=scratch, env=os.environ | {"OMP_NUM_THREADS": "1"})
+    if run.name == "four_leptons":
+        subprocess.run([*command[:3], "fit", run, "--overwrite"], check=True)
     return run
 
 

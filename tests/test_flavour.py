@@ -90,6 +90,15 @@ def test_the_factor_is_the_ratio_of_the_densities(order):
     assert run.predictor.predict(original)["reweight"] == pytest.approx(factor, rel=1e-4)
 
 
+def test_a_few_events_get_a_small_network():
+    original = blob(1500, 0, 1)
+    samples = {"original": original, "target": blob(1500, 0.3, 2)}
+    run = hepnn.train({"task": "reweight", "samples": samples, "inputs": ["x", "y"]}, "run")
+    ratio = np.exp(0.3 * (original["x"] + original["y"]) - 0.09)
+    assert run.metrics["model"]["depth"] == 1
+    assert np.abs(run.scores("original")["reweight"] - ratio).mean() < 0.15
+
+
 def test_the_report_of_a_reweighting_has_closure_plots(monkeypatch):
     monkeypatch.setattr("hepnn.runs.train.write_report", write_report)
     samples = {"original": blob(500, 0, 1), "target": blob(500, 0.4, 2)}

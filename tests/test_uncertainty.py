@@ -6,6 +6,7 @@ from events import write
 
 import hepnn
 from hepnn.core.errors import HepnnError
+from hepnn.training.uncertainty import _quantile
 
 
 def toy(events, noise="normal", **train):
@@ -83,3 +84,9 @@ def test_an_angles_sigma_has_no_jump_and_signed_weights_count_with_their_sign():
 def test_an_estimator_refuses_it():
     with pytest.raises((HepnnError, ValueError), match="takes no 'uncertainty'"):
         hepnn.Regressor(train={"uncertainty": True}).fit(np.eye(9), np.arange(9))
+
+
+def test_one_heavy_event_does_not_set_the_calibration():
+    values = np.log(np.abs(np.random.default_rng(0).normal(size=400)))
+    weights = np.where(values == values.min(), 300.0, 1.0)
+    assert _quantile(values, weights, None).value == pytest.approx(0, abs=0.12)

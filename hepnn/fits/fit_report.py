@@ -88,7 +88,7 @@ def _results(profiles: Mapping[str, Profile], metrics: Metrics, signal: str) -> 
     for label, profile in profiles.items():
         interval, bound = metrics[f"{label.lower()}_signal_strength"], profile.likelihood.highest
         error = min(interval["high"] or bound, bound) - profile.strength
-        steps = np.array([0, 0.3, 0.6, 1, 1.5, 2, 2.6, 3.3])
+        steps = np.array([0, 0.3, 0.6, 1, 1.5, 2, 2.8, 4])
         near = np.r_[profile.strength + steps * error, profile.strength - steps * 0.8 * error]
         values = {
             x: np.sign(x - profile.strength) * profile.distance(x) for x in near.clip(0, bound)

@@ -166,7 +166,7 @@ def _errors(stack: Stack) -> Array:
     assert stack.data is not None
     if stack.variance is not None:
         return np.sqrt([stack.variance, stack.variance])
-    return np.asarray(np.abs(np.nan_to_num(poisson_interval(stack.data, stack.data)) - stack.data))
+    return np.asarray(np.abs(np.nan_to_num(poisson_interval(stack.data)) - stack.data))
 
 
 def variation_ratios(edges: Array, ratios: Mapping[str, Mapping[str, Array]], name: str) -> Figure:

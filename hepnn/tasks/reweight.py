@@ -4,6 +4,7 @@ The odds of a classifier between equally weighted classes are the ratio of their
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -75,7 +76,7 @@ class Reweight(Task):
         super().validate()
 
     def objective(self, targets: Sequence[str]) -> Objective:
-        return classification(2)
+        return replace(classification(2), gentle=True)
 
     @classmethod
     def outputs(

@@ -109,9 +109,13 @@ def model_options(
     with at("model", "type"):
         if objective.assignment and given.get("type", "assigner").lower() != "assigner":
             raise WorkflowError(f"only an 'assigner' finds daughters, and not '{given['type']}'")
-        return resolve_model(
-            {"type": objective.model} | given, layout, rows, objective.needs_precision
-        )
+        given = {"type": objective.model} | given
+        options = resolve_model(given, layout, rows, objective.needs_precision)
+        if objective.gentle and rows < 10_000 and options["type"] == "dnn" and "bins" in options:
+            # The usual networks' noise would be as large as the difference.
+            small = {"nodes": 32, "depth": 1, "bins": 16, "curves": 1, "activation": "silu"}
+            return resolve_model(small | given, layout, rows, objective.needs_precision)
+        return options
 
 
 def resolve(

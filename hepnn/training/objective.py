@@ -30,6 +30,8 @@ class Objective:
     assignment: Assignment | None = None
     noisy: bool = False
     """Whether the values are mostly chance, so that they need a classifier's regularisation."""
+    gentle: bool = False
+    """Whether the classes differ only a little, and by how much is what is wanted."""
 
     @property
     def needs_precision(self) -> bool:
