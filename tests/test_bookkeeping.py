@@ -279,3 +279,10 @@ def test_sets_of_weights_are_combined_bin_by_bin_after_their_samples_are_added()
 def test_a_fileset_can_be_a_dict_with_the_names_of_cms():
     workflow = load_workflow({"fileset": {"/TT/Run2/NANO": {"treename": "T", "files": ["a.root"]}}})
     assert {name: each.tree for name, each in workflow.samples.items()} == {"TT_Run2_NANO": "T"}
+
+
+def test_a_component_beside_mev_is_refused():
+    with pytest.raises(HepnnError, match="unclear whether these components are in MeV"):
+        hepnn.check(
+            jet_workflow(particles={"jets": {"from": "Jet", "units": "MeV", "pt": "pt + 1"}})
+        )

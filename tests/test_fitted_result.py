@@ -47,7 +47,7 @@ def model(data=None, floating=()):
     }
     parameters = {"tilt": {"up": "tiltUp", "down": "tiltDown"}, "lumi": {"up": "lumi"}}
     channel = Channel(processes, data and template(*data))
-    return Workspace({"all": channel}, {"s"}, parameters, {"lumi"}, floating).content
+    return Workspace({"all": channel}, {"s"}, parameters, {"lumi": 1.1}, floating).content
 
 
 @pytest.mark.parametrize("data", [(310, 95, 38), (305, 70, 14)], ids=["excess", "deficit"])
@@ -218,3 +218,48 @@ def test_the_command_writes_its_files_and_a_comparison_ranks_by_them():
     Path("strong/fit/mine.txt").write_text("notes")
     hepnn.train("weak/workflow.yaml", "strong", overwrite=True)
     assert [path.name for path in Path("strong/fit").rglob("*") if path.is_file()] == ["mine.txt"]
+
+
+def test_a_signal_that_only_the_templates_name_is_blinded():
+    workflow = with_data(blob(300, seed=8), report={"blind": "y > 1"})
+    workflow["samples"]["new"] = {"files": write("n.root", blob(500, -0.5, 5)), "use": "predict"}
+    later = hepnn.train(workflow, "later").templates(overrides={"templates.signal": "new"})
+    assert later.channels["all"].data is None
+    run = hepnn.train(workflow | {"templates": {"signal": "new"}}, "run")
+    hidden = run.scores("new")["score"] >= run.metrics["blinded_from"]["score"]
+    assert hidden.mean() >= 0.9
+
+
+def test_a_window_that_hides_nothing_opens_no_data():
+    run = hepnn.train(with_data(blob(300, seed=8), report={"blind": "y > 1000"}), "run")
+    assert "data_against_simulation" not in run.metrics
+    assert any("Are its units right?" in text for text in run.metrics["warnings"])
+    with pytest.raises(HepnnError, match="Are its units right"):
+        run.templates()
+
+
+def test_several_rows_of_an_event_are_not_fitted_as_events():
+    workflow = gaussians(900)
+    for name, shift in (("s", 2), ("b", 0)):
+        write(f"{name}.root", blob(900, shift, shift + 1) | {"event": np.arange(900) // 3})
+    with pytest.raises(HepnnError, match="about 3 rows of each event"):
+        hepnn.train(workflow, "run").fit()
+
+
+def test_a_normalisation_of_part_of_a_process_has_its_inverse_below():
+    channel = Channel({"b": {"": template(2000), "year": template(1200 + 1.5 * 800)}})
+    sides = channel.yields({"b"}, {"year": {"up": "year"}}, {"year": 1.5}).varied["year"]
+    assert sides.ravel() == pytest.approx([2400, 1200 + 800 / 1.5])
+
+
+def test_sidebands_count_beside_a_signal_with_a_cross_section():
+    workflow = gaussians(500, luminosity=1)
+    workflow["samples"]["signal"] = {
+        "files": "s.root",
+        "cross_section": 0.01,
+        "sum_of_weights": 500,
+    }
+    workflow["samples"]["background"] |= {"collisions": True, "weight": 1}
+    run = hepnn.train(workflow, "run")
+    assert run.metrics["test"]["best_cut"]["significance"] > 1
+    assert [c.result for c in run.templates().checks if c.name == "Yields"] == ["passed"]

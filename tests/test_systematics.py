@@ -187,7 +187,7 @@ def test_data_is_blind_until_asked_and_empty_bins_are_flagged():
     assert "score__JESUp" not in ntuple(run.path / "ntuples/data/data.root").fields
     blind = templates(run.path)
     assert "all/data_obs" not in uproot.open(run.path / "templates/templates.root")
-    assert "all/background isn't positive in bin 2" in " ".join(blind.warnings)
+    assert blind.warnings == []  # neither signal nor data is in the empty bin
     templates(run.path, overrides=["report.blind=false"], overwrite=True)
     observed = json.loads((run.path / "templates/workspace.json").read_text())["observations"]
     assert observed[0]["data"] == [run.metrics["samples"]["data"]["events"], 0]

@@ -174,8 +174,12 @@ class Lists(Column):
         if disordered.any():  # most collections come sorted
             unsorted = np.zeros(len(self), bool)
             unsorted[self.rows[1:][disordered]] = True
-            part = np.flatnonzero(unsorted[self.rows])
-            order[part] = part[np.lexsort((-key[part], self.rows[part]))]
+            starts, counts = self.offsets[:-1][unsorted], self.counts[unsorted]
+            # Lists of one length sort as a matrix, several times as fast as all in one array.
+            for count in np.unique(counts):
+                first = starts[counts == count, None]
+                places = first + np.arange(count)
+                order[places] = first + np.argsort(-key[places], axis=1, kind="stable")
         return order
 
     def reduce(self, ufunc: np.ufunc, values: Array, empty: Any) -> Array:

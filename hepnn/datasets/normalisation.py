@@ -233,9 +233,7 @@ def enters_yields(task: Labelling, name: str) -> bool:
     use, label = workflow.samples[name].use, task.label(name)
     if use != "predict":
         return use != "data"
-    fitted = workflow.templates is not None and name in workflow.named_samples(
-        workflow.templates.signal
-    )
+    fitted = name in workflow.fitted_signals
     return label in task.labels and (fitted or label not in task.signals)
 
 

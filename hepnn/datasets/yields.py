@@ -47,6 +47,12 @@ def lacking_yields(dataset: Dataset, for_plots: bool = False) -> NoYields | None
     counted = dataset.splitter.tested | (dataset.with_use("predict") & in_yields)
     if workflow.report.significance == "punzi" and not for_plots:
         return _lacking_background(dataset, counted)
+    # Sidebands are counted, or scaled by a number, whatever scales the simulation.
+    measured = [
+        workflow.samples[name].collisions and _scaling(dataset, k) != "none"
+        for k, name in enumerate(names)
+    ]
+    counted = simulated if (simulated := counted & ~np.array(measured)).any() else counted
     first = {_scaling(dataset, k): names[k] for k in np.flatnonzero(counted)[::-1]}
     if "generator" in first:
         scaled = bool(first.keys() & {"cross section", "yield"})

@@ -26,14 +26,21 @@ class Blinding:
         report, scores = task.workflow.report, tuple(metrics.get("blinded_from", {}).items())
         if not report.blind:
             return cls()
+        others = set(task.workflow.fitted_signals) - set(metrics.get("blinded_for", ()))
+        if any(task.label(name) not in task.signals for name in others):
+            scores = ()  # the training didn't know of this signal
         unknown = not scores and (task.is_search or not report.blinded_cut)
         return cls(report.blinded_cut, scores, unknown)
 
     def hidden(self, scored: ScoredRows) -> Array:
-        hidden = np.zeros(len(scored.rows), bool)
+        hidden = self.in_cut(scored)
         for name, lowest in self.scores:
             hidden |= scored.outputs[name] >= lowest
-        if self.cut:
-            with at("report", "blind"):
-                hidden |= scored.values([self.cut])[self.cut] != 0  # so is an undecided event
         return hidden
+
+    def in_cut(self, scored: ScoredRows) -> Array:
+        """So is an event that lacks the cut's variable."""
+        if not self.cut:
+            return np.zeros(len(scored.rows), bool)
+        with at("report", "blind"):
+            return np.asarray(scored.values([self.cut])[self.cut] != 0)

@@ -57,7 +57,7 @@ def template_checks(
             _without_background(channels, signals),
             "Every bin with signal or data has simulated background.",
         ),
-        *verdict("Bins are positive", _not_positive(channels, signals), "Every bin is positive."),
+        *verdict("Bins are positive", _not_positive(channels), "No bin is negative."),
         *verdict(
             "The signal's size suits a fit",
             _signal_size(sensitivity(channels, signals)),
@@ -81,7 +81,8 @@ def _blinding(processes: Processes, blinding: Blinding) -> list[Check]:
     workflow = processes.workflow
     if not (workflow.report.blind and any(s.use == "data" for s in workflow.samples.values())):
         return []
-    where = "" if blinding.everything else f" at high scores and where {blinding.cut}"
+    where = f" where {blinding.cut}{' and at high scores' * bool(blinding.scores)}"
+    where = "" if blinding.everything else where
     text = (
         f"Data is blinded{where}, so the workspace observes the expected background"
         f"{' there' * bool(where)}. To unblind: --set report.blind=false"
@@ -105,12 +106,11 @@ def _without_background(channels: dict[str, Channel], signals: set[str]) -> Iter
                 )
 
 
-def _not_positive(channels: dict[str, Channel], signals: set[str]) -> Iterator[str]:
+def _not_positive(channels: dict[str, Channel]) -> Iterator[str]:
     for region, channel in channels.items():
         for process, variations in channel.processes.items():
             filled = variations[NOMINAL].values() > 0
-            # A sideband is meant to have no signal.
-            if (wrong := variations[NOMINAL].values() < 0 if process in signals else ~filled).any():
+            if (wrong := variations[NOMINAL].values() < 0).any():
                 yield (
                     f"{region}/{process} isn't positive in bin {_numbers(wrong)}. "
                     "The TH1 keeps its value, and the workspace has no negative yields."

@@ -58,7 +58,7 @@ class ControlPlots:
         self.weighted = any(self.workflow.samples[name].weight for name in self.data)
         # sWeights take the background out of the data, so what is left is the signal.
         self.subtracted = any(metrics["samples"][name]["negative_weights"] for name in self.data)
-        self.rates = {name for name, each in self.workflow.variations.items() if each.normalisation}
+        self.rates = self.workflow.rates
 
     @cached_property
     def parameters(self) -> Nuisances:
@@ -100,6 +100,7 @@ class ControlPlots:
             for name, sample in self.workflow.samples.items():
                 if sample.use != "data" or name in self.data:
                     filling.add(self.passes.of(name, varied=True))
+        filling.require_blinding()
         return filling
 
     def _edges(self, variable: str, values: Array, weights: Array) -> Array:
@@ -132,8 +133,10 @@ class ControlPlots:
         replaced, left_out = processes.replaced(), processes.left_out()
         for part in (part for part in processes.parts(data=False) if part.sample not in replaced):
             signal = part.kind in processes.signal_classes
-            if not processes.signal_classes:
-                signal = part.sample in processes.signal_samples
+            if part.process == branch_name(
+                self.workflow.process_of(part.sample)
+            ):  # not a class of it
+                signal |= part.sample in processes.signal_samples
             if not self.subtracted:
                 (lines if signal or part.sample in left_out else stacked).append(part)
             elif self.workflow.samples[part.sample].simulated and (

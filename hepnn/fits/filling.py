@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hepnn.core.columns import Array, has_repeats
+from hepnn.core.columns import Array, by_event, has_repeats
 from hepnn.core.errors import InputError, WorkflowError, at
 from hepnn.evaluation.estimate import binned_variances
 from hepnn.fits.blinding import Blinding
@@ -53,6 +53,9 @@ class Filling:
         self.starts = np.cumsum([0, *(len(axis.edges) - 1 for axis in axes)])
         self.moments: dict[tuple[Part, str, int], Array] = {}
         """For each variation and axis, of that variation and the nominal together."""
+        self.squares = np.zeros(2)
+        """Of the nominal simulation in a fit's regions: Σw² by rows, and by events."""
+        self._cut_hides = False
         self._sums: dict[tuple[Part, str], Array] = {}
         self._members: dict[tuple[Part, str], tuple[Array, Array]] = {}
         """For a set of weights: each one's histograms, and its total."""
@@ -74,6 +77,8 @@ class Filling:
             if not scored.chunk.start:  # no event goes on in another file
                 for part in self.processes.parts_of(name):
                     self._last.pop((part, variation), None)
+            if not variation and self.workflow.samples[name].use != "data":
+                self._note_simulation(scored)
             own: dict[tuple[Part, int], Entries] = {}
             for label in np.unique(scored.rows.values["label"]):
                 part = self.processes.part(name, int(label))
@@ -89,6 +94,20 @@ class Filling:
                         self._add_members(part, each, scored, weight)
             if self.for_fit:
                 self._add_moments(own, variation)
+
+    def _note_simulation(self, scored: ScoredRows) -> None:
+        self._cut_hides |= bool(self.blinding.in_cut(scored).any())
+        if self.for_fit and len(scored.rows):
+            places = zip(self._places(scored), np.diff(self.starts), strict=True)
+            weight = np.abs(scored.weight) * np.any([x < 2 * bins for x, bins in places], axis=0)
+            by_events = by_event(weight, scored.rows.values["event"])
+            self.squares += weight @ weight, by_events @ by_events
+
+    def require_blinding(self) -> None:
+        """Once all is filled. A window in the wrong unit would leave the real one open."""
+        if self.blinding.cut and not self._cut_hides:
+            message = "no selected, simulated event passes this cut. Are its units right?"
+            raise WorkflowError(message, key=("report", "blind"))
 
     def _places(self, scored: ScoredRows) -> list[Array]:
         """For each axis, each row's bin. The blinded rows' bins follow the open ones', and then

@@ -23,6 +23,7 @@ from hepnn.writers.datacard import write_datacard
 from hepnn.writers.templates import sensitivity, write_histograms
 from hepnn.writers.workspace import Workspace
 
+MOST_ROWS = 1.1  # for each event, which overstates a significance by 5%
 FEWEST_EXCLUDED = 3  # events: no limit at 95% is lower, even without background
 
 
@@ -55,8 +56,7 @@ def fit(
     )
     with folders.locked(target), folders.published(target, "fit", inputs, overwrite) as folder:
         workspace, checks = reopened.filled("auto")
-        if not np.isfinite(sensitivity(workspace.channels, workspace.signals)):
-            raise WorkflowError("no region has any signal", key=("templates", "regions"))
+        _require_counts(reopened, workspace)
         write_histograms(workspace.channels, folder / "templates.root")
         workspace.write(folder / "workspace.json")
         write_datacard(workspace.content, {a.region: a.edges for a in reopened.axes}, folder)
@@ -74,6 +74,23 @@ def fit(
             write_fit_report(reopened, workspace, profiles, metrics, folder)
         (folder / "fit.json").write_text(json.dumps(metrics, indent=1), encoding="utf-8")
     return Fit(target, metrics)
+
+
+def _require_counts(reopened: Reopened, workspace: Workspace) -> None:
+    """The likelihood is that of independent, counted events."""
+    if not np.isfinite(sensitivity(workspace.channels, workspace.signals)):
+        raise WorkflowError("no region has any signal", key=("templates", "regions"))
+    modelled = reopened.processes.modelled()
+    for sample in (part.sample for name in workspace.signals for part in modelled[name]):
+        if reopened.workflow.samples[sample].collisions:
+            message = "a fit needs a simulated signal, and these are collisions"
+            raise WorkflowError(message, key=("samples", sample))
+    if reopened.rows_per_event > MOST_ROWS:
+        raise WorkflowError(
+            f"the regions hold about {reopened.rows_per_event:.2g} rows of each event, which a fit "
+            "would take for independent. Cut so that one candidate is left",
+            key=("templates", "regions"),
+        )
 
 
 def inferred(likelihood: Likelihood, observed: bool) -> tuple[Metrics, dict[str, Profile]]:

@@ -34,16 +34,11 @@ def fit_headline(metrics: Metrics) -> list[tuple[str, str]]:
 
     lines = []
     for kind in ["expected"] + ["observed"] * (not metrics["blinded"]):
-        strength = metrics[f"{kind}_signal_strength"]
-        value = Estimate(strength["value"], (strength["high"] or np.inf) - strength["value"])
-        best = str(value).partition(" ±")[0]
+        best, low, high = metrics[f"{kind}_signal_strength"].values()
         lines += [
             (f"{kind.title()} significance", f"{metrics[f'{kind}_significance']:.2f} σ"),
             (f"{kind.title()} 95% CL limit on μ", number(metrics[f"{kind}_limit"])),
-            (
-                f"{kind.title()} μ",
-                f"{best} +{value.error:.2g} −{value.value - strength['low']:.2g}",
-            ),
+            (f"{kind.title()} μ", f"{best:#.3g} +{(high or np.inf) - best:.2g} −{best - low:.2g}"),
         ]
     return lines
 
@@ -120,7 +115,7 @@ class _Regions:
         prior = np.diag(np.square(widths) * ~np.array(likelihood.fixed))
         self.stages = {
             "prefit": self._yields(likelihood.at_strength(likelihood.nominal, 1), prior, False),
-            "postfit": self._yields(profile.best.parameters, profile.covariance, True),
+            "postfit": self._yields(profile.best.parameters, profile.covariance, self.observed),
         }
 
     def _yields(
@@ -146,23 +141,21 @@ class _Regions:
         error = np.sqrt(np.diag(covariance)[own].clip(min=0))
         stack = Stack(np.array(axis.edges), stacked, error, lines, band=band)
         if stage == "postfit":
-            stack = Stack(stack.edges, stacked | lines, error, band="Post-fit unc.", on_top=lines)
-        if (
-            channel.data is None
-            or channel.blinded is None
-            or (stage == "postfit" and not self.observed)
-        ):
+            stack.band = "Post-fit unc."
+        if stage == "postfit" and self.observed:
+            stack = Stack(stack.edges, stacked | lines, error, band=stack.band, on_top=lines)
+        if channel.data is None or channel.blinded is None:
             return stack
         if channel.blinded.any():
             hidden = (channel.blinded / np.where(stack.total > 0, stack.total, np.inf)).clip(0, 1)
             opened = np.where(hidden > 1 - 1e-9, 0, 1 - hidden)
             stack.blinded, stack.error = stack.total * hidden, error * opened
-            stack.stacked = {name: values * opened for name, values in stacked.items()}
+            stack.stacked = {name: values * opened for name, values in stack.stacked.items()}
         stack.data = np.rint(channel.data.values() - channel.blinded)
         return stack
 
     def figures(self) -> Figures:
-        fitted = "the data" if self.observed else "the expected signal and background"
+        fitted = "the data" if self.observed else "what is expected for μ = 1, and any open data"
         for axis in self.reopened.axes:
             for stage, words, caption in (
                 ("prefit", "before the fit", "The background, and the signal at μ = 1."),
@@ -191,7 +184,7 @@ class _Regions:
         if self.observed and (data := self.workspace.channels[axis.region].data) is not None:
             rows.append(["Data", *[f"{data.values().sum():,.0f}"] * 2])
         header = ["Process", "Before the fit", "After the fit"]
-        note = "The stack has the signal only after the fit."
+        note = "The stack has the signal only after a fit to unblinded data."
         return ReportTable(f"Yields in {axis.region}", header, rows, note)
 
     def variations(self) -> Figures:

@@ -66,7 +66,9 @@ class Profile:
         low = 0.0
         if self.distance(0) > 1:
             low = brentq(lambda x: self.distance(x) - 1, 0, self.strength, xtol=1e-12, rtol=1e-4)
-        return {"value": self.strength, "low": low, "high": self.above(1)}
+        high = self.above(1)
+        at_bound = self.strength < 1e-9 * self.likelihood.scale[self.likelihood.poi]
+        return {"value": 0.0 if at_bound else self.strength, "low": low, "high": high}
 
     def expected_limits(self) -> list[float]:
         """For the Asimov data of the background: the CLs limits at each of BANDS."""

@@ -26,7 +26,7 @@ class Processes:
     def __init__(self, task: Task) -> None:
         self.task, self.workflow = task, (workflow := task.workflow)
         self.settings = workflow.templates or Templates.model_validate({})
-        self.signal_samples = workflow.named_samples(self.settings.signal)
+        self.signal_samples = workflow.fitted_signals
         named = [task.label(sample) for sample in self.signal_samples]
         # In a run of format 1 the signal was the first class.
         classes = task.signals or task.labels[: workflow.format1]
@@ -143,7 +143,8 @@ class Processes:
         backgrounds = sorted(self.modelled().keys() - self.signals())
         for name in self.settings.floating:
             if branch_name(name) not in backgrounds:
-                message = f"'{name}' is no background process. {suggestion(name, backgrounds)}"
+                message = f"'{name}' is no background process with selected events. "
+                message += suggestion(name, backgrounds)
                 raise WorkflowError(message, key=("templates", "floating"))
         return list(dict.fromkeys(map(branch_name, self.settings.floating)))
 

@@ -107,6 +107,7 @@ class Reopened:
             self.parameters = workflow.nuisances
             self.found = reopened_files(folder, self.predictor, task, progress)
         self.axes: list[Axis] = []
+        self.rows_per_event = 1.0
 
     def filled(self, usual_bins: int | str) -> tuple[Workspace, list[Check]]:
         """Data that is wholly blinded is never read."""
@@ -119,9 +120,12 @@ class Reopened:
             for name in workflow.samples:
                 if name not in self.data or not self.blinding.everything:
                     filling.add(passes.of(name, True, self.progress))
+            filling.require_blinding()
+            self.rows_per_event = filling.squares[1] / (filling.squares[0] or np.inf)
             channels, signals = self._channels(filling), processes.signals()
-            rates = {name for name, each in workflow.variations.items() if each.normalisation}
-            workspace = Workspace(channels, signals, self.parameters, rates, processes.floating())
+            workspace = Workspace(
+                channels, signals, self.parameters, workflow.rates, processes.floating()
+            )
         checks += template_checks(processes, channels, self.blinding)
         return workspace, checks + shift_checks(workflow, self.parameters, _shifts(filling))
 

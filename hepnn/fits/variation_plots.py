@@ -20,10 +20,10 @@ def variation_figures(
     """`processes` have the bins' contents for each variation. A normalisation is left out."""
     ratios: dict[str, dict[str, Array]] = {}
     for parameter, sides in workflow.nuisances.items():
-        if all(getattr(workflow.variations.get(x), "normalisation", 0) for x in sides.values()):
+        if workflow.rates.keys() >= set(sides.values()):
             continue
         own = {
-            label: both_sides(values, sides, ())
+            label: both_sides(values, sides, {})
             / np.where(values[NOMINAL] > 0, values[NOMINAL], np.nan)
             for label, values in processes.items()
             if (values[NOMINAL] > 0).any()

@@ -13,7 +13,7 @@ from hepnn.plots.look import draw, edges_for, histogram, legend, panels, shape, 
 from hepnn.plots.stacks import BAND, largest
 
 Distribution = tuple[Array, ...]
-MOST_CURVES = 8
+MOST_CURVES = 6
 
 
 def roc(curves: Mapping[str, Roc], areas: Mapping[str, Estimate] | None = None) -> Figure:

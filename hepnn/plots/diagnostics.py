@@ -59,8 +59,7 @@ def importance(ranking: Mapping[str, Estimate], measure: str) -> Figure:
     shown = dict(list(ranking.items())[:MOST_BARS])
     values, errors = np.array(list(shown.values())).T
     axes.barh(range(len(shown)), values, xerr=errors, error_kw={"linewidth": 1})
-    # A long name loses its middle, since its end says which component it is.
-    axes.set_yticks(range(len(shown)), [verbatim(name, 24, 11) for name in shown], size=12)
+    axes.set_yticks(range(len(shown)), [verbatim(name, 24) for name in shown], size=12)
     axes.tick_params(axis="y", which="both", length=0)
     axes.xaxis.set_major_locator(MaxNLocator(4))
     axes.set(xlabel=f"{measure} when shuffled", ylim=(max(len(shown), 4) - 0.4, -0.6))
@@ -107,7 +106,7 @@ def correlations(matrices: Mapping[str, Array], names: Sequence[str]) -> Figure:
     """
     figure, grid = panels(columns=len(matrices), size=(7, 6.6), left=1.7, bottom=1.6)
     ticks, size = np.arange(len(names)) + 0.5, min(13, 200 / len(names))
-    labels = [verbatim(name, 18, 8) for name in names]
+    labels = [verbatim(name, 18) for name in names]
     for axes, (label, matrix) in zip(grid, matrices.items(), strict=True):
         axes.pcolormesh(matrix, cmap="RdBu_r", vmin=-1, vmax=1)
         for row, column in np.argwhere(np.abs(matrix) >= 0.05):

@@ -93,11 +93,13 @@ def style(
             _LABELS.reset(token)
 
 
-def verbatim(text: str, length: int = 48, ending: int = 0) -> str:
+def verbatim(text: str, length: int = 48) -> str:
     """A user's text as matplotlib will show it: not as mathematics, nor hidden from a legend.
-    A name that the style has a label for gets that. A long one keeps `ending` last letters."""
+    A name that the style has a label for gets that. A long one loses its middle, since
+    its end often tells it from others."""
     if text in (labels := _LABELS.get().names):
         return labels[text]
+    ending = (length - 1) // 2
     short = (
         text
         if len(text) <= length

@@ -128,7 +128,9 @@ def data_against_stack(stack: Stack, name: str, note: str = "", log: bool | None
         axes.set(yscale="log", ylim=(lowest, lowest * (highest / lowest) ** (1 / share)))
     else:
         axes.set_ylim(min(0, 1.1 * base.min()), highest / share)
-    axes.set(xlim=edges[[0, -1]], ylabel="Events")
+    axes.set(
+        xlim=edges[[0, -1]], ylabel="Events" if edges is stack.edges else "Events per unequal bin"
+    )
     size = 13 if len(handles) < 9 else 11
     axes.legend(
         handles=handles,

@@ -102,10 +102,11 @@ def compare(
 
 
 def _fitted(run: Path, metrics: Metrics) -> Metrics:
-    """The content of its fit.json, if it has one that is of this very training."""
+    """The content of its fit.json, if it has one that is of this very training and has yields."""
     with suppress(OSError, ValueError, KeyError, TypeError):
         fitted = json.loads((run / "fit/fit.json").read_bytes())
-        if fitted["fingerprint"] == metrics.get("fingerprint"):
+        failed = [check["name"] for check in fitted["checks"] if check["result"] == "failed"]
+        if fitted["fingerprint"] == metrics.get("fingerprint") and "Yields" not in failed:
             return dict(fitted)
     return {}
 

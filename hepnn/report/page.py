@@ -109,7 +109,8 @@ def _inputs(results: Results, metrics: Metrics) -> Figures:
     )
     yield (
         "inputs",
-        "The leading inputs in the training samples. The outer bins hold the tails.",
+        "The leading inputs in the training samples, for up to six classes. The outer bins hold "
+        "the tails.",
         figure,
     )
     names = sorted(results.channels, key=lambda name: rank.get(name, len(rank)))[:MOST_CORRELATED]

@@ -50,7 +50,10 @@ def with_fileset(workflow: dict[str, Any], folder: Path) -> dict[str, Any]:
             continue
         with at("samples", pattern):
             for name in _matching(str(pattern), added):
+                maps: list[Any] = [own.get("scale_factors") for own in (added[name], keys)]
                 added[name] |= keys
+                if all(isinstance(each, dict) for each in maps):
+                    added[name]["scale_factors"] = {k: x for own in maps for k, x in own.items()}
     with at("fileset"):
         samples = {n: _sample(n, datasets[n], keys, folder) for n, keys in added.items()}
     return workflow | {"fileset": None, "samples": samples | others}

@@ -85,6 +85,11 @@ class Entry(Section):
         momentum = given - {"mass", "e"}
         if momentum & {"pt", "eta", "phi"} and momentum & {"px", "py", "pz"} and self.source:
             raise refusal("replace some of pt, eta and phi, or some of px, py and pz")
+        if self.source and self.units == "MeV" and given - {"mass"}:
+            raise refusal(
+                "it is unclear whether these components are in MeV. Give 'from' and 'units' in one "
+                "entry, and change the components, in GeV, in a second that takes from it"
+            )
         if {"mass", "e"} <= given:
             raise refusal("give 'mass' or 'e', not both")
         if not self.source and (given or not self.attributes) and momentum not in _MOMENTA:

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, StrictBool
 
-from hepnn.workflow.section import Formula, Section, choice, parsed
+from hepnn.workflow.section import Formula, Section, choice, parsed, refusal
 from hepnn.workflow.systematics import Binning
 
 Figure = Literal["asimov", "ams", "punzi"]
@@ -19,6 +19,8 @@ def _with_binning(given: Any) -> Any:
 
 def _switch_or_cut(given: Any) -> Any:
     """As a cut, `yes` would be an unknown branch and 0 would hide nothing of its own."""
+    if isinstance(given, list | dict):
+        raise refusal("give true, false or one cut, joining several with 'and' or 'or'")
     words = dict.fromkeys(["true", "yes", "on", "1"], True)
     words |= dict.fromkeys(["false", "no", "off", "0"], False)
     return words[word] if (word := str(given).lower()) in words else parsed(str(given))

@@ -241,6 +241,16 @@ class Workflow(Selection):
             if sample.use != "data" and (name in names or sample.process in names)
         ]
 
+    @property
+    def fitted_signals(self) -> list[str]:
+        """The samples under `templates.signal`."""
+        return self.named_samples(self.templates.signal if self.templates else ())
+
+    @property
+    def rates(self) -> dict[str, float]:
+        """The factor of each variation that is a `normalisation`."""
+        return {n: each.normalisation for n, each in self.variations.items() if each.normalisation}
+
     def varied_samples(self, variation: str) -> list[str]:
         listed = self.variations[variation].samples or self.variations[variation].files
         simulated = (name for name, sample in self.samples.items() if sample.simulated)

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 import hist
@@ -14,6 +15,8 @@ from hepnn.workflow.nuisances import Nuisances
 from hepnn.writers.histfactory import Yields, non_negative
 
 NOMINAL, DATA = "", "data_obs"
+Rates = Mapping[str, float]
+NO_RATES: Rates = MappingProxyType({})
 FLOOR = 0.003
 """What a bin without background starts from: this much of an event, or of a simulated one."""
 
@@ -31,9 +34,9 @@ class Channel:
         self,
         processes: Collection[str],
         parameters: Nuisances | None = None,
-        rates: Collection[str] = (),
+        rates: Rates = NO_RATES,
     ) -> Yields:
-        """Those of some processes. `rates` are the variations that are log-normal."""
+        """Those of some processes. `rates` are the factors of the log-normal variations."""
         names = [name for name in self.processes if name in processes]
         shape = len(names), len(next(iter(self.processes.values()))[NOMINAL].values())
         nominal = np.reshape([self.processes[name][NOMINAL].values() for name in names], shape)
@@ -48,17 +51,15 @@ class Channel:
         return Yields(names, nominal, variance, varied, factors)
 
 
-def both_sides(
-    values: Mapping[str, Array], sides: Mapping[str, str], rates: Collection[str]
-) -> Array:
+def both_sides(values: Mapping[str, Array], sides: Mapping[str, str], rates: Rates) -> Array:
     """[up and down, bin] from the contents of each variation. A side that is lacking mirrors the
-    other: as a shift or, for one of the `rates`, as a factor."""
+    other as a shift or, for one of the `rates`, by the inverse factor on the part that varies."""
     given = {side: values[name] for side, name in sides.items() if name in values}
     mirrored = nominal = values[NOMINAL]
     for side, other in given.items():
         mirrored = np.maximum(2 * nominal - other, np.minimum(nominal, 0))
         if sides[side] in rates:
-            mirrored = nominal**2 / np.where(other, other, np.inf)
+            mirrored = nominal - (other - nominal) / rates[sides[side]]
     return np.array([given.get(side, mirrored) for side in ("up", "down")])
 
 

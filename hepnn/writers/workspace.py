@@ -1,7 +1,7 @@
 """Fit histograms as a pyhf workspace."""
 
 import json
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 from hepnn.core.columns import Array
 from hepnn.workflow.nuisances import Nuisances, unused
 from hepnn.writers.histfactory import Sample, Yields, non_negative, samples
-from hepnn.writers.templates import FLOOR, Channel, empty_bins, sensitivity
+from hepnn.writers.templates import FLOOR, NO_RATES, Channel, Rates, empty_bins, sensitivity
 
 POI = "mu"
 _LEAST_FACTOR = 1e-3  # pyhf's own bound of 1e-10 leaves the minimiser on a cliff of log(yield)
@@ -26,7 +26,7 @@ class Workspace:
         channels: dict[str, Channel],
         signals: set[str],
         parameters: Nuisances,
-        rates: Collection[str] = (),
+        rates: Rates = NO_RATES,
         floating: Sequence[str] = (),
     ) -> None:
         self.channels, self.signals, self.rates = channels, signals, rates

@@ -32,6 +32,7 @@ class Search(Task):
     def add_metrics(self, results: Results, metrics: Metrics) -> None:
         if results.dataset.with_use("data").any() and np.isfinite(lowest := blind_from(results)):
             metrics["blinded_from"] = {next(iter(results.tallies.all)): lowest}
+            metrics["blinded_for"] = self.workflow.fitted_signals
         if self.labels and self.workflow.all_spectators:
             metrics["sculpting"] = sculpting(results)
 

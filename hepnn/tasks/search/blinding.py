@@ -19,9 +19,13 @@ def blind_from(results: Results) -> float:
     label, cuts = class_of(results.dataset, entries), []
     by_name = [s.use == "predict" and named_signal(task.label(n)) for n, s in samples.items()]
     label = np.where((label < 0) & np.array(by_name)[entries.sample], 0, label)
+    fitted = np.isin(list(samples), workflow.fitted_signals)
+    # In a sample with several classes, the signal is still only its signal class.
+    whole = fitted[entries.sample] & ((entries.label < 0) | (not workflow.classes))
+    label = np.where(whole, 0, label)
     hypothesis = np.array(
         [
-            number if sample.parameters or sample.use == "predict" else -1
+            number if sample.parameters or sample.use == "predict" or fitted[number] else -1
             for number, sample in enumerate(samples.values())
         ]
     )[entries.sample]

@@ -90,5 +90,6 @@ def overtraining_figure(results: Results) -> Figures:
             events = results.dataset.events_of(rows[own])
             shapes[-1][name] = (scores[own, 0], table.weight[rows[own]], events)
     caption = "The first network's score on its training events and on its test events."
+    caption += " Only six classes are shown." * (len(labels) > 6)
     axis = "Score" if len(labels) == 2 else f"Score of {labels[0]}"
     yield "overtraining", caption, plots.score_shapes(shapes[1], shapes[0], axis)
