@@ -58,9 +58,9 @@ def test_the_stack_the_band_and_the_data_are_the_sums_of_the_ntuples(drawn):
     counts = [np.histogram(workflow["samples"][n]["arrays"]["m"], [0, 5, 10])[0] for n in "ab"]
     stack, total = drawn["m", ""], 0.2 * counts[0] + 0.1 * counts[1]
     assert stack.stacked["background"] == pytest.approx(total)
-    rate = 0.1 * 0.2 * counts[0]
+    rate = (1.1 - 1 / 1.1) / 2 * 0.2 * counts[0]
     variance = 0.04 * counts[0] + 0.01 * counts[1] + rate**2 + (0.1 * total * [0, 1]) ** 2
-    assert stack.error == pytest.approx(np.sqrt(variance), rel=0.04)
+    assert stack.error == pytest.approx(np.sqrt(variance))
     assert stack.data.tolist() == np.histogram(data["m"], [0, 5, 10])[0].tolist()
     assert drawn["m", "tight"].data.sum() == (run.scores("data")["score"] > 0.2).sum()
     assert run.metrics["data_against_simulation"][0]["variable"] == "y"

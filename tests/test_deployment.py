@@ -62,7 +62,7 @@ def nano(name, seed, mean, events=300):
     )
 
 
-def nano_run(model, mean=3):
+def nano_run(model, mean=3, folds=2):
     return hepnn.train(
         {
             "samples": {"signal": nano("s.root", 0, mean), "background": nano("b.root", 1, mean)},
@@ -73,7 +73,7 @@ def nano_run(model, mean=3):
             "inputs": ["jets", "MET", "rho", "Jet_pt[2]"],
             "model": model,
             "train": {} if model["type"] == "bdt" else {"steps": 20},
-            "split": {"folds": 2},
+            "split": {"folds": folds} if folds > 1 else {"test": 0.5},
         }
     )
 
@@ -87,7 +87,8 @@ def nano_events(mode):
 @pytest.mark.parametrize("name", NETWORKS)
 def test_every_way_of_scoring_agrees(name, cluster):
     runtime = pytest.importorskip("onnxruntime")
-    run = nano_run(NETWORKS[name], 40 if name == "crowded" else 3)
+    folds = 2 if name in ("dnn", "bdt") else 1  # each graph takes seconds to export
+    run = nano_run(NETWORKS[name], 40 if name == "crowded" else 3, folds)
     written, predictor = ntuple(run.path / "ntuples/signal/s.root"), run.predictor
     predict(run.path, ["s.root"], "spread", scheduler=cluster)
     results = [predictor.predict("s.root"), ntuple("spread/s.root")]
@@ -99,13 +100,12 @@ def test_every_way_of_scoring_agrees(name, cluster):
     export(run.path, "onnx")
     manual = json.loads(Path("onnx/inputs.json").read_text())
     assert sorted(path.name for path in Path("onnx").iterdir()) == [
-        "fold0.onnx",
-        "fold1.onnx",
+        *(f"fold{fold}.onnx" for fold in range(folds)),
         "inputs.json",
     ]
     rows = predictor.rows(next(predictor.open(hepnn.readers.base.Source("s.root")).chunks()))
     wanted = np.stack([written[key].to_numpy()[rows.entry] for key in manual["outputs"]], 1)
-    for fold in range(2):
+    for fold in range(folds):
         session = runtime.InferenceSession(f"onnx/fold{fold}.onnx")
         own = np.flatnonzero(written.fold.to_numpy()[rows.entry] == fold)
         for part in (own, own[:1]):

@@ -67,6 +67,7 @@ def _reduced(monkeypatch, request):
     monkeypatch.setattr("hepnn.datasets.preflight.sample_sources", few_events)
     monkeypatch.setattr("hepnn.scans.scan.Processes.count", 1)
     monkeypatch.setattr("hepnn.scans.scan.write_report", lambda *_: None)
+    monkeypatch.setattr("hepnn.fits.fit.write_fit_report", lambda *_: None)
 
 
 @pytest.mark.parametrize("name", WORKFLOWS)

@@ -28,7 +28,7 @@ import hepnn
 from hepnn import plots
 from hepnn.evaluation import roc_curve
 from hepnn.workflow.reference import reference_page
-from hepnn.workflow.schema import Style
+from hepnn.workflow.report import Style
 
 
 def test_the_quick_start():

@@ -50,8 +50,9 @@ def _quick(monkeypatch):
         return Picture(name, caption, "", False)
 
     def report(*arguments):
-        (arguments[-1] / "report.html").write_text("report")
-        picture(None, arguments[-1] / "plots", "roc", "")
+        (folder,) = (each for each in arguments if isinstance(each, Path))
+        (folder / "report.html").write_text("report")
+        picture(None, folder / "plots", "roc", "")
 
     monkeypatch.setattr("hepnn.runs.train.write_report", report)
     monkeypatch.setattr("hepnn.scans.scan.write_report", report)

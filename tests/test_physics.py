@@ -140,7 +140,8 @@ def test_the_score_is_the_signed_density_ratio():
         "signal": {"arrays": {"x": x, "w": sign}, "weight": "w"},
         "b": {"arrays": {"x": other[::2]}, "weight": 7},
     }
-    run = hepnn.train({"samples": samples, "inputs": ["x"], "split": {"test": 1 / 3}})
+    keys = {"inputs": ["x"], "split": {"test": 1 / 3}, "model": {"members": 2, "nodes": 32}}
+    run = hepnn.train({"samples": samples, **keys})
     grid = np.linspace(0.03, 0.97, 200)
     density = (1 - 0.8 * grid) / 0.6
     assert (
@@ -155,7 +156,8 @@ def test_the_score_follows_a_dip_that_negative_weights_make():
         "signal": {"arrays": {"x": x, "w": np.repeat([1, -1], [events, 30_000])}, "weight": "w"},
         "b": {"arrays": {"x": random.normal(0, 1, events)}, "weight": 7},
     }
-    run = hepnn.train({"samples": samples, "inputs": ["x"], "split": {"test": 2 / 3}})
+    keys = {"inputs": ["x"], "split": {"test": 2 / 3}, "model": {"members": 2, "nodes": 32}}
+    run = hepnn.train({"samples": samples, **keys})
     grid = np.linspace(-2, 2, 200)
     ratio = (200 - 60 * np.exp(grid**2 / 2 - 2 * (grid - 1) ** 2)) / 170
     assert np.abs(run.predictor.predict({"x": grid})["score"] - ratio / (ratio + 1)).max() < 0.03

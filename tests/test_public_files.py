@@ -214,7 +214,7 @@ def test_cms_four_lepton(data):
         "data": {"files": folder / "data_*.root", "use": "data"},
     }
     inputs = ["Z1_mass", "Z2_mass", "theta1", "theta2", "Phi"]
-    metrics = hepnn.train({"samples": samples, "inputs": inputs}).metrics
+    metrics = hepnn.train({"samples": samples, "inputs": inputs, "split": {"folds": 2}}).metrics
     yields = [sample["yield"] for sample in metrics["samples"].values()]
     assert yields == pytest.approx([2.91572, 95.2211, 142], rel=1e-5)
     assert metrics["test"]["auc"] > 0.961  # XGBoost: 0.963 ± 0.001

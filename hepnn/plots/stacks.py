@@ -31,6 +31,11 @@ class Stack:
         band: What the legend calls the error.
         points: What it calls the data.
         on_top: Those of the stacked processes that are signal.
+
+    Example:
+        >>> stack = Stack(np.array([0, 1]), {"tt": np.ones(1), "W": np.ones(1)}, np.ones(1))
+        >>> stack.total
+        array([2.])
     """
 
     edges: Array
