@@ -44,7 +44,7 @@ def test_the_quick_start():
         page.count("<img")
         == len(list(run.glob("plots/*.png")))
         == len(list(run.glob("plots/*.pdf")))
-        == 7
+        == 8
     )
     assert not re.search(r'(src|href)="(?!data:)', page)
 
