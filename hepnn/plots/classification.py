@@ -10,7 +10,7 @@ from hepnn.evaluation.estimate import Estimate
 from hepnn.evaluation.roc import Roc
 from hepnn.evaluation.tally import SCORE_EDGES
 from hepnn.plots.look import draw, edges_for, histogram, legend, panels, shape, verbatim
-from hepnn.plots.stacks import BAND, largest
+from hepnn.plots.stacks import BAND, FILLS, LINES, largest
 
 Distribution = tuple[Array, ...]
 MOST_CURVES = 6
@@ -125,7 +125,7 @@ def score_yields(
     )
     stack = dict(reversed(stack.items()))
     if stack:
-        colours = [f"C{len(lines) + i}" for i in range(len(stack))]
+        colours = FILLS[: len(stack)][::-1]
         draw(
             axes,
             list(stack.values()),
@@ -138,7 +138,7 @@ def score_yields(
         error = np.sqrt(sum(np.asarray(h.variances()) for h in stack.values()))
         axes.stairs(total + error, edges, baseline=total - error, label="Stat. unc.", **BAND)
     for number, (label, line) in enumerate(lines.items()):
-        draw(axes, line, errors=True, color=f"C{number}", linewidth=2, label=label)
+        draw(axes, line, errors=True, color=LINES[number], linewidth=2, label=label)
     if data is not None:
         from hist.intervals import poisson_interval  # brings in SciPy, which is slow to import
 

@@ -90,7 +90,7 @@ def input_shapes(
             )
         axes.set_xlabel(verbatim(name, 28), size=14)
     grid[0].set_ylabel("Fraction of events", size=14)
-    legend(grid[0], 1.25, fontsize=11)
+    legend(grid[0], 1.1 + 0.15 * -(-len(classes) // 2), fontsize=10, handlelength=0.8)
     return figure
 
 
