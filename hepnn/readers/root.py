@@ -3,7 +3,7 @@
 import re
 import threading
 from collections.abc import Iterator
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,9 @@ _METADATA = re.compile(
 )
 _VECTOR_CLASS = re.compile(r"TLorentzVector|TVector[23]|Math::")
 _NUMBERS = re.compile(r"([\w:]*(RVec|vector|Cardinality)<)*(bool|float|double|std::u?int\d+_t)>*")
+# A reference reads as the `fUniqueID` of its object, which uproot has in these fields.
+_REFERENCES = {"TRef": "ref", "TRefArray": "refs"}
+_OBJECT_ID = 0xFFFFFF  # the top byte of a unique id numbers the process that wrote it
 
 Leaf = tuple[Any, tuple[str, ...]]  # a branch, and the fields to follow inside it
 
@@ -127,7 +130,16 @@ class RootReader(Reader):
                 objects[id(branch)] = array
             if len(array) != stop - start:
                 raise InputError(f"the branch '{name}' has fewer entries than its tree")
+            if is_branch and (field := _REFERENCES.get(branch.typename.removesuffix("[]"))):
+                return to_column(array[field] & _OBJECT_ID)
+            if name.endswith(".fUniqueID") and self.has_references:
+                return to_column((array[path] if path else array) & _OBJECT_ID)
             return to_column(array[path] if path else array)
+
+    @cached_property
+    def has_references(self) -> bool:
+        """ROOT stores a process id in each file that has a TRef or a TRefArray."""
+        return bool(self.file.keys(recursive=False, filter_classname="TProcessID"))
 
     def bookkeeping(self, name: str | None) -> tuple[float, str] | None:
         with reading(self.source, f"the sum of weights '{name or 'Runs/genEventSumw'}'"):
