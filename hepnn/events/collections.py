@@ -1,12 +1,16 @@
 """Finds a collection's four-vector among branch names, by rules on how components are spelled."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 
 from hepnn.core.chunk import Chunk
+from hepnn.core.errors import ExpressionError
+from hepnn.events.numbered import common_numbers, numbered_columns, patterns_in
 from hepnn.features.kinematics import LONGITUDINAL
+from hepnn.workflow.particles import Entry
 
 _SPELLINGS = {
     "pt": ("pt", "met", "magnitude", "transversemomentum"),
@@ -47,17 +51,32 @@ class Members:
 
     components: Mapping[str, str]
     fields: Mapping[str, str]
+    numbers: tuple[int, ...] = ()
+    """Of numbered columns, for which the names above are patterns such as jet*_pt."""
 
 
 def find_collection(name: str, branches: Collection[str], format1: bool = False) -> Members | None:
     """The collection of that name, if enough components of a momentum are found. A model of
     format 1 goes on without the components that it was trained without."""
+    if "*" in name:
+        return _find_numbered(name, tuple(branches))
     part = name.lower()
     return _find(name, tuple(branch for branch in branches if part in branch.lower()), format1)
 
 
 @lru_cache(maxsize=256)
 def _find(name: str, branches: tuple[str, ...], format1: bool) -> Members | None:
+    for fields in _spellings(name, branches, format1):
+        if components := _momentum(fields, format1):
+            return _members(components, fields)
+    for fields in () if format1 else _spellings(name, branches, format1):
+        if components := _tower(name, fields):
+            return _members(components, fields)
+    return None
+
+
+def _spellings(name: str, branches: Collection[str], format1: bool) -> Iterator[dict[str, str]]:
+    """For each way to write a collection's members, the branches by their short names."""
     stem = re.escape(name)
     separated = rf"{stem}(?:Aux(?:Dyn)?\.|[_.])(.+)"
     # Jet_pt and Jet.PT; then METPhi and jetpt; then pt_jet and px1; then any letter case.
@@ -65,10 +84,52 @@ def _find(name: str, branches: tuple[str, ...], format1: bool) -> Members | None
         fields = {m[1]: branch for branch in branches if (m := re.fullmatch(pattern, branch))}
         if not format1:  # ATLAS marks the nominal value of whatever has variations
             fields = {short.removesuffix("_NOSYS"): b for short, b in fields.items()} | fields
-        if components := _momentum(fields, format1):
-            fields = {short.replace(".", "_"): branch for short, branch in fields.items() if short}
-            return Members(components, fields)
-    return None
+        yield fields
+
+
+def _members(components: Mapping[str, str], fields: Mapping[str, str]) -> Members:
+    named = {short.replace(".", "_"): branch for short, branch in fields.items() if short}
+    return Members(components, named)
+
+
+def _tower(name: str, fields: Mapping[str, str]) -> dict[str, str]:
+    """A calorimeter's tower or cluster has ET and a direction, and is massless, so that ET is its
+    pT. A stored energy says no more than those, and its rounding would show as a mass."""
+    lower = {short.lower(): branch for short, branch in fields.items()}
+    massive = lower.keys() & {*_SPELLINGS["mass"], *_RARER["mass"]}
+    if massive or not lower.keys() >= {"et", "eta", "phi"}:
+        return {}
+    direction = ["phi"] if re.search(r"(?i)met|miss", name) else ["eta", "phi"]
+    return {"pt": lower["et"]} | {angle: lower[angle] for angle in direction}
+
+
+def _without_number(pattern: str) -> str:
+    """jet*_pt, jet_*_pt and jet_pt_* as jet_pt."""
+    return re.sub(r"\[\*\]|[_.]\*(?![^\W_])|^\*[_.]|\*", "", pattern)
+
+
+@lru_cache(maxsize=256)
+def _find_numbered(name: str, branches: tuple[str, ...]) -> Members | None:
+    stem = _without_number(name).strip("_.")
+    # One list's columns have their number in one place: jet*_pt and jet*_eta, or PX_* and PY_*.
+    layouts: dict[tuple[int, str], dict[str, str]] = {}
+    for pattern in patterns_in(branches):
+        if stem.lower() in (plain := _without_number(pattern)).lower():
+            for layout in enumerate(pattern.split("*", 1)):
+                layouts.setdefault(layout, {}).setdefault(plain, pattern)
+    found: list[Members] = []
+    for patterns in layouts.values():
+        if members := _find(stem, tuple(patterns), False):
+            components = {key: patterns[plain] for key, plain in members.components.items()}
+            fields = {short: patterns[plain] for short, plain in members.fields.items()}
+            found.append(Members(components, fields, common_numbers(components.values(), branches)))
+    if len(found) > 1:
+        first, second = (next(iter(members.components.values())) for members in found[:2])
+        raise ExpressionError(
+            f"'{name}' could be {first} or {second}. In place of 'from', give each component, "
+            f"as in '{next(iter(found[0].components))}: {first}'"
+        )
+    return found[0] if found else None
 
 
 def _momentum(fields: Mapping[str, str], format1: bool) -> dict[str, str]:
@@ -102,21 +163,67 @@ def _momentum(fields: Mapping[str, str], format1: bool) -> dict[str, str]:
     return {}
 
 
+def with_patterns(entry: Entry, branches: Collection[str], defined: Collection[str]) -> Entry:
+    """The entry with backticks around each component and attribute that is a pattern, so that as
+    an expression it is one name. a*b stays a product where a and b exist."""
+
+    def pattern(text: str) -> str | None:
+        product = all(name in branches or name in defined for name in text.split("*"))
+        return bare if not product and numbered_columns(bare := text.strip("`"), branches) else None
+
+    texts = [*entry.components.values(), *entry.attributes.values()]
+    patterns = {text: found for text in texts if (found := pattern(text))}
+    if not patterns:
+        return entry
+    sources = filter(None, (find_collection(text, branches) for text in entry.source))
+    stored = [name for each in sources if each.numbers for name in each.components.values()]
+    common_numbers([*stored, *patterns.values()], branches)
+
+    def rewritten(texts: Mapping[str, str]) -> dict[str, str]:
+        return {key: f"`{patterns[t]}`" if t in patterns else t for key, t in texts.items()}
+
+    return entry.model_copy(
+        update={**rewritten(entry.components), "attributes": rewritten(entry.attributes)}
+    )
+
+
 def list_collections(branches: Collection[str]) -> dict[str, Members]:
-    """Every collection that `from` would find."""
+    """Every collection that `from` would find. Numbered ones, such as jet*, come last."""
+    return dict(_list_collections(tuple(branches)))
+
+
+@lru_cache(maxsize=16)
+def _list_collections(branches: tuple[str, ...]) -> dict[str, Members]:
+    found = {name: find_collection(name, branches) for name in _candidates(branches)}
+    several = [pattern for pattern, matches in patterns_in(branches).items() if len(matches) > 1]
+    for stem in [*_candidates([*map(_without_number, several)]), ""] if several else ():
+        with suppress(ExpressionError):  # columns that don't match up are no list
+            members = _find_numbered(f"{stem}*", branches)
+            found[f"{stem}*"] = members if members and len(members.numbers) > 1 else None
+    return {name: members for name, members in found.items() if members}
+
+
+def _candidates(branches: Collection[str]) -> Collection[str]:
+    """The names that have something like a φ or a px."""
     ending = r"(?:Aux(?:Dyn)?\.|[_.])?(?:(?:p4|momentum|fCoordinates|fP)[._])*f?(?i:phi|px|x)"
     ending += "(?:_NOSYS)?"
     candidates = [re.fullmatch(rf"(.+?){ending}|(?i:phi|px)_?(\w+)", name) for name in branches]
     candidates += [re.fullmatch(r"(.+?)(?:AuxDyn\.|[_.])mpx()", name) for name in branches]
-    names = dict.fromkeys(match[1] or match[2] for match in candidates if match)
-    found = {name: find_collection(name, branches) for name in names}
-    return {name: members for name, members in found.items() if members}
+    return dict.fromkeys(match[1] or match[2] for match in candidates if match)
+
+
+def branches_of(members: Members, names: Collection[str], branches: Collection[str]) -> set[str]:
+    """The branches behind some of a collection's components or fields."""
+    if not members.numbers:
+        return set(names)
+    return {branch for name in names for branch in numbered_columns(name, branches).values()}
 
 
 def with_collections(chunk: Chunk) -> list[str]:
     """The branches that were read from the chunk, and the other components of their particles."""
     used = set(chunk.loaded)
     for members in list_collections(chunk.names).values():
-        if used & set(members.components.values()):
-            used |= set(members.components.values())
+        own = branches_of(members, members.components.values(), chunk.names)
+        if own & chunk.loaded.keys():
+            used |= own
     return sorted(used)

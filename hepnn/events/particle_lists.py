@@ -10,8 +10,9 @@ from hepunits import GeV, MeV
 
 from hepnn.core.columns import Array, Column, Lists, Numbers, innermost, within
 from hepnn.core.errors import ExpressionError, at
-from hepnn.events.collections import Members
+from hepnn.events.collections import Members, with_patterns
 from hepnn.events.constituents import constituents_of
+from hepnn.events.references import constituent_settings, referenced_constituents
 from hepnn.events.units import check_entry, require_plausible
 from hepnn.expressions.evaluation import Scope
 from hepnn.expressions.operators import numbers
@@ -32,10 +33,12 @@ _ANCESTRY = (("mother1", "genpartidxmother", "m1"), ("pdg_id", "pdgid", "pid"))
 
 def from_members(members: Members, scope: "EventScope") -> Column:
     """A stored collection. Only the branches that get used are read."""
-    shape = scope.stored(next(iter(members.components.values())))
+    stored = partial(scope.numbered, numbers=members.numbers) if members.numbers else scope.stored
+    first = next(iter(members.components.values()))
+    shape = stored(first)
 
     def member(branch: str) -> Column:
-        column = scope.stored(branch)
+        column = shape if branch == first else stored(branch)
         return within(shape, column) if isinstance(shape, Lists) else column
 
     fields = lazily(members.fields, lambda name: member(members.fields[name]))
@@ -112,20 +115,23 @@ def build_entry(name: str, entry: Particle, scope: "EventScope") -> Column:
 
 
 def _with_constituents(jets: Column, entry: Particle, scope: "EventScope") -> Column:
-    settings = entry.constituents
-    assert settings is not None
-    settings = settings.model_copy(update={"units": settings.units or entry.units})
+    settings, by_reference, complete = constituent_settings(entry, scope.chunk.names)
     candidates = _unfiltered("", settings, scope)
     owners = None
     if settings.index is not None:
         owners = _Inside(scope, "", candidates).evaluate(settings.index)
     passing = _filtered("", candidates, settings, scope)
-    inner = constituents_of(jets, as_lists(candidates), as_lists(passing), owners, settings.within)
+    lists = as_lists(candidates), as_lists(passing)
+    if by_reference:
+        inner = referenced_constituents(jets, *lists, owners, complete)
+    else:
+        inner = constituents_of(jets, *lists, owners, settings.within)
     return _like(jets, particles_in(jets).extended({"constituents": lambda: inner}))
 
 
 def _unfiltered(name: str, entry: Entry, scope: "EventScope") -> Column:
     """All particles of the entry's sources, in GeV, with their attributes."""
+    entry = with_patterns(entry, scope.chunk.names, scope.selection.define)
     if entry.source:
         sources = [scope.source(text) for text in entry.source]
         counts = [

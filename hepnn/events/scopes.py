@@ -1,6 +1,6 @@
 """What names mean: for a chunk's events, and for some rows of it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from hepnn.core.errors import ExpressionError, InputError, at, suggestion
 from hepnn.core.pieces import reserve
 from hepnn.events.branches import stored_name, without_sentinels
 from hepnn.events.collections import find_collection, list_collections
+from hepnn.events.numbered import numbered_columns, stacked
 from hepnn.events.particle_lists import build_entry, from_members
 from hepnn.events.units import assume_gev, require_plausible
 from hepnn.expressions.evaluation import Scope
@@ -78,6 +79,8 @@ class EventScope(_Defining):
         return [*self.chunk.names, *own]
 
     def branch(self, name: str) -> Column | None:
+        if name not in self.chunk.names and numbered_columns(name, self.chunk.names):
+            return self.numbered(name)
         owner = name.partition(".")[0]
         hidden = owner in self.selection.particles or owner in self.selection.define
         if "." in name and (name not in self.chunk.names or (hidden and owner not in self.open)):
@@ -91,6 +94,13 @@ class EventScope(_Defining):
                 reserve(ELEMENT_BYTES * len(innermost(column)))
             self._branches[name] = without_sentinels(column, self.sentinels)
         return self._branches[name]
+
+    def numbered(self, pattern: str, numbers: Sequence[int] = ()) -> Column:
+        """Numbered columns as a list: of those `numbers`, or of all."""
+        columns = numbered_columns(pattern, self.chunk.names)
+        reserve(ELEMENT_BYTES * len(self) * len(numbers or columns))
+        stored = {number: self.stored(branch) for number, branch in columns.items()}
+        return stacked(pattern, stored, numbers or list(columns), len(self))
 
     def find(self, name: str) -> Column | None:
         if name == "Entry$":
@@ -134,8 +144,10 @@ class EventScope(_Defining):
             self._check_units(
                 text, found, "Add" if self.open else f"List {text} under 'particles' with"
             )
-        if found is None and text.isidentifier():
+        if found is None and (text.isidentifier() or text.endswith("*")):
             known = [*list_collections(self.chunk.names), *self.selection.particles]
+            if f"{text}*" in known:
+                raise ExpressionError(f"the columns of '{text}' are numbered; write '{text}*'")
             raise ExpressionError(
                 f"no collection '{text}' with pt and phi, or px and py. "
                 + suggestion(text, (name for name in known if name not in self.open))

@@ -1,16 +1,40 @@
 """The schema of an entry under `particles`."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
-from hepnn.expressions.parsing import quoted
+from hepnn.core.errors import ExpressionError
+from hepnn.expressions.parsing import parse, quoted
 from hepnn.workflow.section import Formula, Formulas, Section, Texts, choice, refusal
 
 Algorithm = Literal["antikt", "kt", "cambridge"]
 Units = Literal["GeV", "MeV"]
 COMPONENTS = ("pt", "eta", "phi", "px", "py", "pz", "mass", "e")
 _MOMENTA = ({"pt", "eta", "phi"}, {"px", "py", "pz"}, {"pt", "phi"}, {"px", "py"})
+
+
+def _in_backticks(text: Any) -> Any:
+    """A pattern that is no expression, such as PX_*. Only the file tells whether a*b is one."""
+    if isinstance(text, str) and re.fullmatch(r"[\w.\[-]*\*[\w.\]-]*", text):
+        try:
+            parse(text)
+        except ExpressionError:
+            return quoted(text)
+    return text
+
+
+Member = Annotated[
+    Formula, BeforeValidator(_in_backticks, json_schema_input_type=str | float | bool)
+]
+"""An expression, or a pattern of numbered columns."""
 
 
 def _named(attributes: Any) -> Any:
@@ -35,27 +59,29 @@ class Entry(Section):
     """One particle, or a list of them, per event."""
 
     source: Texts = Field([], alias="from")
-    """A collection, another entry or an expression. Several are merged into one list."""
-    pt: Formula | None = None
+    """A collection, another entry or an expression. Several are merged into one list. `jet*` makes
+    one list of numbered columns, such as `jet1_pt` or `jet_pt_0`."""
+    pt: Member | None = None
     """In place of `from`: `pt, eta, phi` or `px, py, pz`. Without `eta` or `pz` the particle is
     transverse-only. With no component at all, the entry is a list of its `attributes`. Beside
-    `from`, a component replaces the stored one, as in `pt: 1.02 * pt`."""
-    eta: Formula | None = None
+    `from`, a component replaces the stored one, as in `pt: 1.02 * pt`. Numbered columns are
+    written as in `px: PX_*`."""
+    eta: Member | None = None
     """Pseudorapidity."""
-    phi: Formula | None = None
+    phi: Member | None = None
     """Azimuth."""
-    px: Formula | None = None
+    px: Member | None = None
     """Momentum along x."""
-    py: Formula | None = None
+    py: Member | None = None
     """Momentum along y."""
-    pz: Formula | None = None
+    pz: Member | None = None
     """Momentum along the beam."""
-    mass: Formula | None = None
+    mass: Member | None = None
     """Default 0."""
-    e: Formula | None = None
+    e: Member | None = None
     """The energy, in place of `mass`."""
     attributes: Annotated[
-        dict[str, Formula],
+        dict[str, Member],
         BeforeValidator(_named, json_schema_input_type=list[str] | dict[str, Formula]),
     ] = {}
     """What the network sees beside the momentum: a list of names, or `{name: expression}`."""
@@ -79,6 +105,11 @@ class Entry(Section):
     def components(self) -> dict[str, str]:
         return {name: text for name in COMPONENTS if (text := getattr(self, name)) is not None}
 
+    @property
+    def spelled_out(self) -> bool:
+        """Whether the particles are made of their components and attributes alone."""
+        return not self.source
+
     @model_validator(mode="after")
     def _complete(self) -> Self:
         given = set(self.components)
@@ -92,7 +123,7 @@ class Entry(Section):
             )
         if {"mass", "e"} <= given:
             raise refusal("give 'mass' or 'e', not both")
-        if not self.source and (given or not self.attributes) and momentum not in _MOMENTA:
+        if self.spelled_out and (given or not self.attributes) and momentum not in _MOMENTA:
             raise refusal("a particle needs 'from', or pt, eta, phi, or px, py, pz, or pt, phi")
         if not self.source and len(momentum) == 2 and given != momentum:
             raise refusal("a particle with a mass or an energy needs eta or pz too")
@@ -100,17 +131,28 @@ class Entry(Section):
 
 
 class Constituents(Entry):
-    """The particles inside each jet, as `jet.constituents`. Also takes a particle's keys."""
+    """The particles inside each jet, as `jet.constituents`. Also takes a particle's keys. For
+    Delphes' jets, which refer to their constituents, `constituents: true` is enough."""
 
     index: Formula | None = None
     """For each constituent, its jet's index in the jets' collection; or for each jet, the list
-    of its constituents' indices."""
+    of its constituents' indices. Default: Delphes' references, such as `Jet.Constituents`."""
     within: PositiveFloat | None = None
     """In place of `index`: all particles within this ΔR of the jet's axis."""
 
+    @classmethod
+    def expand(cls, given: Any) -> Any:
+        return {} if given is True else super().expand(given)
+
+    @property
+    def spelled_out(self) -> bool:
+        return not self.source and (bool(self.components) or self.within is not None)
+
     @model_validator(mode="after")
     def _linked(self) -> Self:
-        if (self.index is None) == (self.within is None):
+        both = self.index is not None and self.within is not None
+        neither = self.index is None and self.within is None
+        if both or (neither and self.components and not self.source):
             raise refusal("constituents need either 'index' or 'within'")
         return self
 
