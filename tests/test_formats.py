@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import awkward as ak
+import fsspec
 import h5py
 import numpy as np
 import pandas as pd
@@ -263,3 +264,41 @@ def test_open_root_files_hold_no_handle_or_thread_and_threads_can_share_one():
     with ThreadPoolExecutor(8) as pool:
         parts = pool.map(lambda i: readers[0].chunk(i, i + 100)["x"].data, range(0, 4000, 100))
     assert np.array_equal(np.concatenate(list(parts)), x)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        b"<MGRunCard>\n 10 = ptj ! pt < 10 & more\n</MGRunCard>",
+        b"<MG5ProcCard><![CDATA[\n\x1b[1;31m# a warning\x1b[0m\n]]></MG5ProcCard>",
+        b"<!-- ---- M\xfcller ---- -->\n<open> p p > e+ e- <x@y.z>",
+    ],
+)
+def test_lhe_headers_that_arent_xml(text):
+    declared = b"<initrwgt><weightgroup><weight id='up'> a & b </weight></weightgroup></initrwgt>"
+    content = Path(lhe("a.lhe")).read_bytes()
+    content = content.replace(b"<init>", b"<header>%b%b</header><init>" % (text, declared))
+    extra = b"# pt < 5 & \xb5\n<weights>0.75</weights></event>"
+    Path("a.lhe").write_bytes(content.replace(b"</event>", extra))
+    assert value("particles[0].pt * weights.up", "a.lhe") == [3.75] * 30
+
+
+def test_hepmc_3_under_the_heading_of_2():
+    path = Path(hepmc("z.hepmc"))
+    path.write_text(path.read_text().replace("Asciiv3", "IO_GenEvent"))
+    assert value("particles[1].parent.mass", path) == pytest.approx([90] * 3)
+
+
+@pytest.mark.parametrize("suffix", ["gz", "bz2", "xz", "zst"])
+def test_compressed_text(suffix):
+    for name, branch in map(example, ["lhe", "hepmc", "csv"]):
+        with fsspec.open(packed := f"{name}.{suffix}", "wb", compression="infer") as file:
+            file.write(Path(name).read_bytes())
+        assert value(branch, packed) == value(branch, name)
+        Path(packed).write_bytes(Path(packed).read_bytes()[:-12])
+        with pytest.raises(hepnn.HepnnError, match=packed):
+            value(branch, packed)
+
+
+def test_the_public_hepmc_file_in_zstd(data):
+    assert value("event", data / "generators/ee_h.hepmc3.zst") == list(range(100))

@@ -205,9 +205,18 @@ def export(
 @app.command()
 def predict(
     run: RunFolder,
-    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Paths, globs or URLs.")],
+    files: Annotated[
+        list[str],
+        typer.Argument(metavar="FILE...", help="Paths, globs or URLs, or text files listing them."),
+    ],
     output: Output,
     tree: Tree = None,
+    friends: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="GLOB", help="Trees with further branches; quote it. May be repeated."
+        ),
+    ] = None,
     overwrite: Overwrite = False,
     resume: Resume = False,
     scheduler: Scheduler = None,
@@ -216,7 +225,8 @@ def predict(
     """Score files, writing a friend ntuple for each."""
     options = {"tree": tree, "overwrite": overwrite, "resume": resume, "scheduler": scheduler}
     with _printing_input_warnings():
-        display.written(written := _call(_imported("predict"), run, files, output, **options))
+        written = _call(_imported("predict"), run, files, output, friends=friends or [], **options)
+        display.written(written)
     if not written:
         print(f"All files in {output} were finished already")
 

@@ -46,4 +46,7 @@ Plugins = Annotated[
     ),
 ]
 RunFolder = Annotated[Path, typer.Argument(help="A finished run's folder.")]
-Tree = Annotated[str | None, typer.Option(metavar="NAME", help="The tree, if there are several.")]
+Tree = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="The tree, if there are several. A glob joins its matches."),
+]

@@ -25,7 +25,7 @@ class Job:
 
 def read_jobs(source: Source) -> list[Job]:
     jobs: list[Job] = []
-    for chunk in open_reader(replace(source, tree="Runs")).chunks():
+    for chunk in open_reader(replace(source, tree="Runs", friends=())).chunks():
         stored = {name.rstrip("_"): name for name in chunk.names}
         totals = floats(chunk[stored["genEventSumw"]]).tolist()
         events, squares = (

@@ -62,10 +62,13 @@ def entry_folder(recipe: str, source: Source, version: str | None) -> Path | Non
     """None for rows that can't be recognised later: arrays in memory, and whatever a registered
     function or reader makes, since it may have been edited or depend on a global variable."""
     calls = FUNCTIONS.registered.keys() & FUNCTIONS.own_names_in(recipe)
-    own_reader = any(f".{suffix}" in source.name.lower() for suffix in READERS.registered)
+    names = " ".join(each.name.lower() for each in (source, *source.friends))
+    own_reader = any(f".{suffix}" in names for suffix in READERS.registered)
     if version is None or calls or own_reader:
         return None
-    recipe = repr((_code(), base.CHUNK_ENTRIES, recipe, source.tree, source.columns))
+    recipe = repr(
+        (_code(), base.CHUNK_ENTRIES, recipe, source.tree, source.columns, source.friends)
+    )
     name = hashlib.sha256(f"{recipe} {source.path} {version}".encode()).hexdigest()[:32]
     return cache_folder() / "features" / name
 

@@ -79,7 +79,7 @@ class Preflight:
 
     def paths(self) -> list[str]:
         """The files that no output may replace."""
-        paths = [source.path for source in self.sources if source.is_file]
+        paths = [path for source in self.sources for path in source.paths]
         return [*paths, *filter(None, [self.task.workflow.file])]
 
     @property
@@ -186,15 +186,31 @@ def _varied_sample(workflow: Workflow, name: str, nominal: SamplePreflight) -> S
             raise WorkflowError(
                 f"'{nominal.name}' has no files to vary; list the 'samples' that do"
             )
-        if nominal.name in variation.files:
-            sources = file_sources(
-                variation.files[nominal.name], sources[0].tree, sources[0].columns
-            )
-        sources = [replace(source, tree=variation.tree or source.tree) for source in sources]
+        sources = _varied_sources(workflow, name, nominal)
     entries = nominal.entries if variation.aligned else None
     return SamplePreflight(
         nominal.name, sources, plan, nominal.normalisation, entries, [], [], name
     )
+
+
+def _varied_sources(workflow: Workflow, name: str, nominal: SamplePreflight) -> list[Source]:
+    """Of a variation in another tree or file, with which the nominal friends don't line up."""
+    variation, sample, first = workflow.variations[name], nominal.name, nominal.sources[0]
+    for other in variation.friends.keys() - workflow.varied_samples(name):
+        raise WorkflowError(f"'friends' has '{other}', which isn't a sample that it varies")
+    if first.friends and sample not in variation.friends:
+        raise WorkflowError(
+            f"the friends of '{sample}' line up with its nominal entries. Give this variation "
+            f"its own, as 'friends: {{{sample}: [...]}}'; the list is empty if it needs none"
+        )
+    friends = variation.friends.get(sample, ())
+    if sample in variation.files:
+        sources = file_sources(variation.files[sample], first.tree, first.columns, friends)
+    else:
+        found = file_sources(workflow.samples[sample].files, first.tree, first.columns, friends)
+        pairs = zip(nominal.sources, found, strict=True)
+        sources = [replace(own, friends=other.friends) for own, other in pairs]
+    return [replace(source, tree=variation.tree or source.tree) for source in sources]
 
 
 def _try_variations(variations: list[SamplePreflight]) -> None:

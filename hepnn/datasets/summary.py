@@ -34,6 +34,9 @@ def sample_metrics(dataset: Dataset) -> Metrics:
         samples[sample.name] = {
             "use": dataset.workflow.samples[sample.name].use,
             "files": [str(source) for source in sample.sources],
+            "friends": {
+                str(own): list(map(str, own.friends)) for own in sample.sources if own.friends
+            },
             "in_memory": sample.sources[0].arrays is not None,
             "events": int(totals[ROWS]),
             "negative_weights": int(totals[NEGATIVE]),

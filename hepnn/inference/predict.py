@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -15,18 +15,20 @@ from hepnn.core.progress import ProgressLike, showing
 from hepnn.core.publishing import Target, protect
 from hepnn.inference.predictor import load
 from hepnn.readers.base import Reader
-from hepnn.readers.root import RootReader
-from hepnn.readers.sources import file_sources
+from hepnn.readers.sources import Patterns, file_sources
 from hepnn.writers.ntuples import TREE, Origin, file_names, write_ntuple
 from hepnn.writers.ownership import ntuple_objection, ntuple_origin
+
+Files = str | os.PathLike[str] | Patterns
 
 
 def predict(
     run: str | os.PathLike[str],
-    files: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
+    files: Files,
     output: str | os.PathLike[str],
     *,
     tree: str | None = None,
+    friends: Files = (),
     overwrite: bool = False,
     resume: bool = False,
     scheduler: Any = None,
@@ -39,9 +41,11 @@ def predict(
 
     Args:
         run: A finished run, or its folder.
-        files: Paths, globs or URLs.
+        files: Paths, globs or URLs, or a text file that lists them.
         output: Gets `<stem>.root` for each file.
-        tree: The files' tree, if they have several. The other arguments are as for `train`.
+        tree: The files' tree, if they have several.
+        friends: Trees with further branches, as a sample's `friends`. The other arguments are
+            as for `train`.
 
     Returns:
         The number of entries in each ntuple that was written.
@@ -54,19 +58,20 @@ def predict(
     """
     with showing(progress) as shown:
         predictor = load(run)
-        files_in = file_sources([files] if isinstance(files, str | os.PathLike) else files, tree)
+        files_in = file_sources(_patterns(files), tree, (), _patterns(friends))
         sources = {Path(output, n): s for n, s in zip(file_names(files_in), files_in, strict=True)}
         shown.start("Checking files", len(sources))
-        origins, totals = {}, {}
+        origins, totals, inputs = {}, {}, []
         for path, source in sources.items():  # so that a mistake shows before hours are spent
             reader = predictor.open(source)
             name = str(replace(source, tree=reader.tree))
             origins[path] = Origin("predict", name, _stamp(predictor.model.digest, reader))
             totals[path] = reader.entries
+            inputs += reader.source.paths
             if len(sources) > 1:
                 next(predictor.stream(reader, keep=True, stop=10))
             shown.advance(1)
-        targets = _still_to_write(origins, [s.path for s in files_in], overwrite, resume)
+        targets = _still_to_write(origins, inputs, overwrite, resume)
         left = [totals[target.path] for target in targets]
         shown.start("Scoring events", None if None in left else sum(filter(None, left)))
 
@@ -88,11 +93,13 @@ def predict(
                 return dict(zip((target.path for target in targets), entries, strict=True))
 
 
+def _patterns(files: Files) -> Patterns:
+    return [files] if isinstance(files, str | os.PathLike) else files
+
+
 def _stamp(model: str, reader: Reader) -> str:
     """Empty if nothing can tell whether the input changes."""
-    version = reader.version()
-    if isinstance(reader, RootReader):  # a batch job's fresh copy is then the same file
-        version = f"{reader.file.file.uuid} {reader.file.file.fEND}"
+    version = reader.content_version()  # a batch job's fresh copy is then the same file
     return hashlib.sha256(f"{model} {version}".encode()).hexdigest()[:16] if version else ""
 
 

@@ -1,9 +1,8 @@
 """The interface of a reader."""
 
 import os
-import re
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -11,24 +10,28 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import urlsplit
 
-import fsspec
-
 from hepnn.core.chunk import Chunk
 from hepnn.core.columns import Array, Column
-from hepnn.core.errors import HepnnError, InputError, suggestion
+from hepnn.core.errors import HepnnError, InputError
+from hepnn.readers.remote import remote_status
 from hepnn.readers.weights import GeneratorRun
 from hepnn.workflow.generators import Generator
 
 CHUNK_ENTRIES = 100_000
 BRANCH_BYTES = 16e6  # of one branch in one chunk, which only long lists reach
+COMPRESSIONS = {"gz": "gzip", "bz2": "bz2", "xz": "xz", "zst": "zstd"}
+"""fsspec's name for each suffix."""
 
 
 class SeveralTrees(InputError):
     """The file doesn't say which of its trees holds the events."""
 
     def __init__(self, kind: str, trees: list[str]) -> None:
-        listed = ", ".join(trees)
-        super().__init__(f"the file has several {kind}s ({listed}); name one as 'tree' or --tree")
+        listed = ", ".join(trees[:30]) + ", ..." * (len(trees) > 30)
+        super().__init__(
+            f"the file has several {kind}s ({listed}); name one as 'tree' or --tree. "
+            "A glob joins those that it matches"
+        )
         self.trees = trees
 
 
@@ -41,6 +44,8 @@ class Source:
     columns: tuple[str, ...] = ()
     generator: Generator | None = field(default=None, compare=False)
     arrays: Any = field(default=None, compare=False)
+    friends: tuple["Source", ...] = ()
+    """Other trees with the same entries, whose branches count as this one's."""
 
     def __str__(self) -> str:
         return f"{self.path}:{self.tree}" if self.tree else self.path
@@ -57,7 +62,17 @@ class Source:
     def stem(self) -> str:
         if not self.is_file:
             return self.path
-        return PurePosixPath(re.sub(r"\.(gz|bz2|xz)$", "", self.name, flags=re.I)).stem
+        name = PurePosixPath(self.name)
+        return PurePosixPath(name.stem).stem if self.compression else name.stem
+
+    @property
+    def compression(self) -> str | None:
+        return COMPRESSIONS.get(PurePosixPath(self.name).suffix[1:].lower())
+
+    @property
+    def paths(self) -> list[str]:
+        """The files that are read, its friends' too."""
+        return [source.path for source in (self, *self.friends) if source.is_file]
 
 
 class Reader(ABC):
@@ -72,9 +87,23 @@ class Reader(ABC):
     random_access = False
     """Whether a chunk costs nothing until it is read, so that workers can each read their own."""
 
+    chunk_entries = CHUNK_ENTRIES
+    """How many entries make a chunk of a bearable size."""
+
+    part_entries: Sequence[int] = ()
+    """The entries of each tree or file, if several are joined."""
+
+    reshuffled = False
+    """Whether the file says that its entries aren't in the order of what it was made from."""
+
     def __init__(self, source: Source) -> None:
         self.source = source
         self.tree = source.tree
+
+    @classmethod
+    def open(cls, source: Source) -> "Reader":
+        """A format whose sources may have several parts gives a reader that joins them."""
+        return cls(source)
 
     @abstractmethod
     def chunks(self, stop: int | None = None) -> Iterator[Chunk]:
@@ -110,10 +139,13 @@ class Reader(ABC):
                 # No tool can set the time of the last change back, as it can the other one.
                 status = Path(source.path).stat()
                 return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
-            system, name = fsspec.core.url_to_fs(source.path)
-            known = system.info(name)
+            known = remote_status(source.path)
         stamps = [known.get(key) for key in ("ETag", "etag", "mtime", "LastModified")]
         return f"{known['size']} {stamps}" if any(stamps) else None
+
+    def content_version(self) -> str | None:
+        """The same, but equal for a copy of the file where the format can tell."""
+        return self.version()
 
     def identity(self) -> tuple[object, str | None]:
         """What is equal for two readers of the same events."""
@@ -142,17 +174,6 @@ def ranges(
 def chunk_entries(entries: int, largest_branch: float) -> int:
     """How many entries make a chunk, in a file whose largest branch has that many bytes."""
     return max(min(int(BRANCH_BYTES * entries / max(largest_branch, 1)), CHUNK_ENTRIES), 1)
-
-
-def only_one(wanted: str | None, found: list[str], kind: str) -> str:
-    """The tree or group that was asked for, or the only one."""
-    if wanted is not None and wanted not in found:
-        raise InputError(f"there is no {kind} '{wanted}'. {suggestion(wanted, found)}")
-    if wanted is None and not found:
-        raise InputError(f"the file holds no {kind}")
-    if wanted is None and len(found) > 1:
-        raise SeveralTrees(kind, found)
-    return wanted or found[0]
 
 
 @contextmanager

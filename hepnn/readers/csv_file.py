@@ -38,7 +38,8 @@ class CsvReader(Reader):
             import_extra(f"pyarrow{part}", "Reading CSV", "tables")
             for part in ("", ".csv", ".compute")
         )
-        with reading(source, "the file as CSV in UTF-8"), self._text() as text:
+        with reading(source, "the file as CSV in UTF-8"), open_bytes(source.path) as stream:
+            text = io.TextIOWrapper(stream, encoding="utf-8-sig")
             lines = list(islice(iter(partial(text.readline, MAX_LINE), ""), FIRST_LINES))
             if any(len(line) >= MAX_LINE or "\0" in line for line in lines):
                 raise InputError(
@@ -47,9 +48,6 @@ class CsvReader(Reader):
             self.layout = find_layout(lines, source.columns)
             self.has_rows = any(line.strip() for line in lines[self.layout.preamble :])
         self.names = _Names(self.layout.names)
-
-    def _text(self) -> io.TextIOWrapper:
-        return io.TextIOWrapper(open_bytes(self.source.path), encoding="utf-8-sig")
 
     def chunks(self, stop: int | None = None) -> Iterator[Chunk]:
         start, visible = 0, _Names(filter(None, self.names))

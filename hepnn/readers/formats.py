@@ -3,12 +3,15 @@
 import zlib
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, ClassVar
 
 from hepnn.core.errors import HepnnError, InputError
 from hepnn.core.registry import Registry
 from hepnn.readers.arrays import ArrayReader
 from hepnn.readers.base import Reader, Source, reading
+from hepnn.readers.friends import FriendReader
+from hepnn.readers.parquet_folder import ParquetFolderReader
 from hepnn.readers.streams import open_bytes
 
 READERS: Registry[type[Reader]] = Registry(
@@ -19,6 +22,7 @@ READERS: Registry[type[Reader]] = Registry(
         "lhe": "hepnn.readers.lhe:LheReader",
         "hepmc": "hepnn.readers.hepmc:HepMCReader",
         "parquet": "hepnn.readers.parquet:ParquetReader",
+        "numpy": "hepnn.readers.numpy_file:NumpyReader",
         "h5": "hepnn.readers.hdf5:Hdf5Reader",
         "csv": "hepnn.readers.csv_file:CsvReader",
         "arrays": "hepnn.readers.arrays:ArrayReader",
@@ -35,6 +39,7 @@ _SIGNATURES = {
     b"root\0": "root",
     b"PAR1": "parquet",
     b"\x89HDF": "h5",
+    b"\x93NUMPY": "numpy",
     b"HepMC::": "hepmc",
     b"<LesHouchesEvents": "lhe",
 }
@@ -42,8 +47,12 @@ _SIGNATURES = {
 
 def open_reader(source: Source) -> Reader:
     """The reader for a generator's type, for arrays, or for a file."""
+    if source.friends:
+        return FriendReader(source, open_reader)
+    if source.is_file and "://" not in source.path and Path(source.path).is_dir():
+        return ParquetFolderReader(source)
     if source.is_file:
-        return READERS[_format(source)](source)
+        return READERS[_format(source)].open(source)
     return READERS[source.generator.type if source.generator else "arrays"](source)
 
 
@@ -53,6 +62,8 @@ def _format(source: Source) -> str:
     suffix = _SUFFIXES.get(suffix, suffix)
     if suffix in READERS and suffix not in _NOT_FILES:
         return suffix
+    if suffix in ("npy", "npz"):  # these two are left free for a user's own reader
+        return "numpy"
     with reading(source, "the file"), open_bytes(source.path) as stream:
         start = stream.read(256)
     return next((name for signature, name in _SIGNATURES.items() if signature in start), "csv")

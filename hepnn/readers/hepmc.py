@@ -1,5 +1,6 @@
 """HepMC 2 and 3 text files, through pyhepmc."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import IO, Any
@@ -12,10 +13,15 @@ from hepnn.core.errors import InputError, import_extra
 from hepnn.evaluation.estimate import Estimate
 from hepnn.features.kinematics import CARTESIAN, invariant_mass
 from hepnn.readers.record import PARTICLE
-from hepnn.readers.streams import GeneratorFile
+from hepnn.readers.streams import EditedLines, GeneratorFile
 from hepnn.readers.weights import GeneratorRun, agree, is_placeholder, nominal_position
 
 _DISORDER = 100  # by how many places a generator with several threads may misorder its events
+_FIRST_BYTES = 1 << 16
+# HepMC 3.0 wrote its records under HepMC 2's heading. Only in 3 does an event's line have just
+# three numbers, and perhaps a position after an @.
+_OLD_HEADING = b"HepMC::IO_GenEvent"
+_NEW_EVENT = re.compile(rb"\nE( -?\d+){3} *(@|\r?\n)")
 
 
 class HepMCReader(GeneratorFile):
@@ -29,7 +35,14 @@ class HepMCReader(GeneratorFile):
 
     def events(self, stream: IO[bytes]) -> Iterator[dict[str, Any]]:
         pyhepmc = import_extra("pyhepmc", "Reading HepMC", "generators")
-        with pyhepmc.open(stream) as file:
+        start = stream.read(_FIRST_BYTES)
+        stream.seek(0)
+        misnamed = _OLD_HEADING in start and _NEW_EVENT.search(start)
+        with (
+            pyhepmc.open(EditedLines(stream, _with_new_heading), format="hepmc3")
+            if misnamed
+            else pyhepmc.open(stream)
+        ) as file:
             nominal: int | None = 0
             self.latest, first, previous = None, 0, 0
             for number, event in enumerate(file):
@@ -88,6 +101,10 @@ class HepMCReader(GeneratorFile):
             f"{mean.value:.5g} ± {mean.error:.2g} pb"
         )
         return replace(run, problem=problem)
+
+
+def _with_new_heading(text: bytes) -> bytes:
+    return text.replace(_OLD_HEADING, b"HepMC::Asciiv3")
 
 
 def _particles(data: Any, unit: float) -> Array:

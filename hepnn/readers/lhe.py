@@ -14,6 +14,7 @@ from hepnn.core.errors import InputError, import_extra
 from hepnn.evaluation.estimate import Estimate
 from hepnn.readers.base import reading
 from hepnn.readers.lhe_text import LheText, lhe_text, read_header
+from hepnn.readers.lhe_xml import well_formed
 from hepnn.readers.record import particle_bytes
 from hepnn.readers.streams import GeneratorFile, open_bytes
 from hepnn.readers.weights import GeneratorRun, agree, is_placeholder
@@ -29,7 +30,8 @@ class LheReader(GeneratorFile):
     counts_trials = False
 
     def events(self, stream: IO[bytes]) -> Iterator[dict[str, Any]]:
-        file = import_extra("pylhe", "Reading LHE", "generators").LHEFile.frombuffer(stream)
+        pylhe = import_extra("pylhe", "Reading LHE", "generators")
+        file = pylhe.LHEFile.frombuffer(well_formed(stream))
         self.init = file.init
         for event in file.events:
             info = event.eventinfo

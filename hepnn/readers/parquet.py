@@ -25,19 +25,19 @@ class ParquetReader(Reader):
             form = self.form = ak.from_arrow_schema(file.schema_arrow)
             self.leaves = {".".join(path): path for path in leaf_paths(form) if path}
             self.stored = {column.path for column in file.schema}
+            if self.entries:
+                first = self.metadata.row_group(0)
+                sizes = (first.column(k).total_uncompressed_size for k in range(first.num_columns))
+                self.chunk_entries = chunk_entries(max(first.num_rows, 1), max(sizes, default=0))
 
     def chunks(self, stop: int | None = None) -> Iterator[Chunk]:
         end = min(self.entries or 0, self.metadata.num_rows if stop is None else stop)
-        start, size, groups, enough = 0, 0, [], 1
-        if end and stop is None:
-            first = self.metadata.row_group(0)
-            sizes = (first.column(k).total_uncompressed_size for k in range(first.num_columns))
-            enough = chunk_entries(max(first.num_rows, 1), max(sizes, default=0))
+        start, size, groups = 0, 0, []
         for group in range(max(self.metadata.num_row_groups, 1)):
             if end:
                 groups.append(group)
                 size = min(size + self.metadata.row_group(group).num_rows, end - start)
-            if (stop is None and size >= enough) or start + size == end:
+            if (stop is None and size >= self.chunk_entries) or start + size == end:
                 read = partial(self._read, groups, size)
                 yield Chunk(str(self.source), start, start + size, self.leaves, read)
                 start, size, groups = start + size, 0, []

@@ -1,21 +1,26 @@
 """TTrees and RNTuples, through uproot."""
 
+import glob
 import re
-import threading
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+import awkward as ak
 import uproot
 
 from hepnn.core.chunk import Chunk
 from hepnn.core.columns import Column, Numbers
-from hepnn.core.conversion import leaf_paths, to_column
+from hepnn.core.conversion import to_column
 from hepnn.core.errors import InputError, suggestion
-from hepnn.readers.base import Reader, Source, chunk_entries, only_one, ranges, reading
+from hepnn.readers.base import Reader, Source, chunk_entries, ranges, reading
 from hepnn.readers.generated import stored_run
+from hepnn.readers.joining import TreeChain
+from hepnn.readers.root_leaves import Leaf, branch_leaves, field_leaves
+from hepnn.readers.root_sources import LocalFile, RemoteSource
+from hepnn.readers.trees import chosen_trees, matching
 from hepnn.readers.weights import GeneratorRun, with_named_weights
 
 _TREES = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple")
@@ -24,70 +29,71 @@ _METADATA = re.compile(
     r"|\w*meta_?data\w*|sum_?weights)",
     re.IGNORECASE,
 )
-_VECTOR_CLASS = re.compile(r"TLorentzVector|TVector[23]|Math::")
-_NUMBERS = re.compile(r"([\w:]*(RVec|vector|Cardinality)<)*(bool|float|double|std::u?int\d+_t)>*")
 # A reference reads as the `fUniqueID` of its object, which uproot has in these fields.
 _REFERENCES = {"TRef": "ref", "TRefArray": "refs"}
 _OBJECT_ID = 0xFFFFFF  # the top byte of a unique id numbers the process that wrote it
-
-Leaf = tuple[Any, tuple[str, ...]]  # a branch, and the fields to follow inside it
-
-
-class _LocalFile(threading.local):
-    """A file object that holds no handle, and gives each thread its own position.
-
-    From a path, uproot would send each basket through an event loop, which is slower, or hold a
-    handle and a thread for every file, or map the whole file into the job's memory.
-    """
-
-    def __init__(self, path: Path) -> None:
-        self.path, self.position = path, 0
-
-    def __repr__(self) -> str:
-        return str(self.path)
-
-    def seek(self, position: int) -> None:
-        self.position = position
-
-    def read(self, size: int) -> bytes:
-        with self.path.open("rb") as file:
-            file.seek(self.position)
-            return file.read(size)
+_RESHUFFLED = 1 << 19  # TTree::kEntriesReshuffled
 
 
 def open_local(path: str | Path) -> Any:
     """A ROOT file that needs no closing."""
-    return uproot.open(_LocalFile(Path(path)), array_cache=None, use_threads=False)
+    return uproot.open(LocalFile(Path(path)), array_cache=None, use_threads=False)
+
+
+class RootFile:
+    """An open file with the names of its trees, which their readers share."""
+
+    def __init__(self, source: Source) -> None:
+        with reading(source, "the file as ROOT"):
+            if "://" in source.path:
+                self.top = uproot.open({source.path: None}, array_cache=None, handler=RemoteSource)
+                self.size = self.top.file.source.num_bytes
+            else:
+                self.top, self.size = open_local(source.path), Path(source.path).stat().st_size
+            if self.size < (expected := self.top.file.fEND):
+                raise InputError(f"the file is truncated: {self.size:,} of {expected:,} bytes")
+            self.trees = list(self.top.classnames(cycle=False, filter_classname=_TREES))
+
+    def event_trees(self, tree: str | None) -> list[str]:
+        """Empty for a skim that no event passed, whose sum of weights still counts."""
+        wanted = tree and tree.strip("/").partition(";")[0]
+        if wanted and wanted in self.trees:
+            return [wanted]
+        events = [name for name in self.trees if not _METADATA.fullmatch(name)]
+        if "Runs" in self.trees and not events:
+            return []
+        return chosen_trees(wanted or None, events or self.trees, "tree")
 
 
 class RootReader(Reader):
     random_access = True
     run: GeneratorRun | None = None
 
-    def __init__(self, source: Source) -> None:
-        super().__init__(source)
+    @classmethod
+    def open(cls, source: Source) -> Reader:
+        file = RootFile(source)
         with reading(source, "the file as ROOT"):
-            if "://" in source.path:
-                self.file = uproot.open({source.path: None}, array_cache=None)
-                stored = self.file.file.source.num_bytes
-            else:
-                self.file, stored = open_local(source.path), Path(source.path).stat().st_size
-            if stored < (expected := self.file.file.fEND):
-                raise InputError(f"the file is truncated: {stored:,} of {expected:,} bytes")
-            self.trees = list(self.file.classnames(cycle=False, filter_classname=_TREES))
-            events = [name for name in self.trees if not _METADATA.fullmatch(name)]
-            wanted = source.tree and source.tree.strip("/").partition(";")[0]
-            if "Runs" in self.trees and not events and wanted not in self.trees:
-                # A skim that no event passed. Its sum of weights still counts.
-                self.tree, self.entries, self.chunk_entries = wanted or "Events", 0, 1
+            trees = file.event_trees(source.tree)
+        if trees and source.tree and glob.has_magic(source.tree) and trees != [source.tree]:
+            return TreeChain(source, [cls(replace(source, tree=tree), file) for tree in trees])
+        return cls(source, file)
+
+    def __init__(self, source: Source, opened: RootFile | None = None) -> None:
+        super().__init__(source)
+        opened = opened or RootFile(source)
+        self.file, self.trees = opened.top, opened.trees
+        with reading(source, "the file as ROOT"):
+            if not (trees := opened.event_trees(source.tree)):
+                self.tree = (source.tree or "Events").strip("/").partition(";")[0]
+                self.entries, self.chunk_entries = 0, 1
                 self.leaves: dict[str, Leaf] = {}
                 self.edges: list[int] = []
                 return
-            self.tree = only_one(wanted, self.trees if wanted else events or self.trees, "tree")
+            self.tree = trees[0]
             self.events = self.file[source.tree or self.tree]
             self.entries = int(self.events.num_entries)
             if isinstance(self.events, uproot.TTree):
-                self.leaves = _branches(self.events)
+                self.leaves = branch_leaves(self.events)
                 branches = (branch for branch, _ in self.leaves.values())
                 largest = max(branches, key=lambda b: b.member("fTotBytes"), default=None)
                 # Reading starts where no basket has to be decompressed twice.
@@ -95,15 +101,18 @@ class RootReader(Reader):
                 size = 0 if largest is None else largest.member("fTotBytes")
                 self.run = stored_run(self.file, self.events)
                 self.weight = "weight" if self.run else None
+                self.reshuffled = bool(self.events.member("@fBits") & _RESHUFFLED)
             else:
-                self.leaves = _fields(self.events)
+                self.leaves = field_leaves(self.events)
                 self.edges = [int(part.num_first_entry) for part in self.events.cluster_summaries]
-                size = stored / max(len(self.leaves), 1) ** 0.5  # a guess at the largest field
+                size = opened.size / max(len(self.leaves), 1) ** 0.5  # a guess at the largest field
             self.chunk_entries = chunk_entries(self.entries, size)
 
     def version(self) -> str | None:
-        remote = "://" in self.source.path
-        return f"{self.file.file.uuid} {self.file.file.fEND}" if remote else super().version()
+        return self.content_version() if "://" in self.source.path else super().version()
+
+    def content_version(self) -> str:
+        return f"{self.file.file.uuid} {self.file.file.fEND}"
 
     def generator_run(self) -> GeneratorRun | None:
         return self.run
@@ -121,11 +130,13 @@ class RootReader(Reader):
         branch, path = self.leaves[name]
         with reading(self.source, f"the branch '{name}'"):
             is_branch = isinstance(branch, uproot.TBranch)
-            if is_branch and not path and isinstance(branch.interpretation, uproot.AsDtype):
+            if is_branch and not path and type(branch.interpretation) is uproot.AsDtype:
                 return to_column(branch.array(entry_start=start, entry_stop=stop, library="np"))
             array = objects.get(id(branch))
             if array is None:
                 array = branch.array(entry_start=start, entry_stop=stop)
+                if is_branch and path and _is_fixed_array(branch):
+                    array = ak.flatten(array)
             if path:  # an unsplit object is read once for all its members
                 objects[id(branch)] = array
             if len(array) != stop - start:
@@ -144,20 +155,20 @@ class RootReader(Reader):
     def bookkeeping(self, name: str | None) -> tuple[float, str] | None:
         with reading(self.source, f"the sum of weights '{name or 'Runs/genEventSumw'}'"):
             if name and (match := re.fullmatch(r"(.+?)\[(.+)\]", name)):
-                return self._bin(match[1], match[2].strip("\"' ")), name
-            tree, _, branch = (name or "Runs/genEventSumw").rpartition("/")
-            for spelling in (branch, f"{branch}_") if tree in self.trees else ():
-                if spelling in self.file[tree].keys():  # noqa: SIM118
-                    values = to_column(self.file[tree][spelling].array())
-                    if not isinstance(values, Numbers):
-                        raise InputError(f"'{name}' holds lists, not sums of weights")
-                    return float(values.floats().sum()), f"{tree}/{spelling}"
+                known = self.file.keys(cycle=False)
+                histograms = [match[1]] if match[1] in self.file else matching(match[1], known)
+                if not histograms:
+                    hint = suggestion(match[1], known)
+                    raise InputError(f"there is no histogram '{match[1]}'. {hint}")
+                return sum(self._bin(each, match[2].strip("\"' ")) for each in histograms), name
+            pattern, _, branch = (name or "Runs/genEventSumw").rpartition("/")
+            trees = [self.file[tree] for tree in matching(pattern, self.trees)]
+            for spelling in (branch, f"{branch}_") if trees else ():
+                if all(spelling in tree.keys() for tree in trees):  # noqa: SIM118
+                    return sum(_total(tree[spelling]) for tree in trees), f"{pattern}/{spelling}"
         return None
 
     def _bin(self, name: str, which: str) -> float:
-        if name not in self.file:
-            known = self.file.keys(cycle=False)
-            raise InputError(f"there is no histogram '{name}'. {suggestion(name, known)}")
         values, labels = self.file[name].values(), self.file[name].axis().labels() or []
         if which in labels:
             return float(values[labels.index(which)])
@@ -167,37 +178,14 @@ class RootReader(Reader):
         return float(values[int(which) - 1])
 
 
-def _fields(parent: Any) -> dict[str, Leaf]:
-    leaves: dict[str, Leaf] = {}
-    for field in parent.fields:
-        # NanoAOD's collections appear again under their usual names.
-        if field.name.startswith("_collection") or field.in_variant:
-            continue
-        # uproot searches all fields for each one's members, which takes seconds in a NanoAOD.
-        members = {} if _NUMBERS.fullmatch(field.typename) else _fields(field)
-        leaves |= members or {field.path: (field, ())}
-    return leaves
+def _total(branch: Any) -> float:
+    values = to_column(branch.array())
+    if not isinstance(values, Numbers):
+        raise InputError(f"'{branch.name}' holds lists, not sums of weights")
+    return float(values.floats().sum())
 
 
-def _branches(parent: Any, prefix: str = "") -> dict[str, Leaf]:
-    leaves: dict[str, Leaf] = {}
-    for branch in parent.branches:
-        name = branch.name.partition("[")[0] or branch.name
-        if prefix and not name.startswith(f"{prefix}."):
-            name = f"{prefix}.{name}"
-        if branch.branches:
-            found = _branches(branch, name.rstrip("."))
-        else:
-            found = {".".join((name, *path)): (branch, path) for path in _members(branch)}
-        for leaf_name, leaf in found.items():
-            leaves.setdefault(leaf_name, leaf)
-    return leaves
-
-
-def _members(branch: Any) -> list[tuple[str, ...]]:
-    if len(branch.member("fLeaves")) > 1:
-        return [(name,) for name in branch.interpretation.from_dtype.names or ()] or [()]
-    is_vector = _VECTOR_CLASS.search(str(branch.member("fClassName", none_if_missing=True)))
-    if is_vector and branch.interpretation.numpy_dtype == np.dtype(object):
-        return leaf_paths(branch.interpretation.awkward_form(branch.file))
-    return [()]
+def _is_fixed_array(branch: Any) -> bool:
+    """Of objects, such as the member `TLorentzVector p[6]`, which uproot puts in a list of one."""
+    outside_collection = branch.member("fType", none_if_missing=True) == 0
+    return outside_collection and "[][" in branch.typename and branch.count_branch is None

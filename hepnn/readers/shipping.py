@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from hepnn.core.chunk import Chunk
+from hepnn.core.columns import Column
 from hepnn.core.errors import InputError
 from hepnn.core.parallel import Workers
 from hepnn.readers.base import Reader, Source
@@ -32,10 +33,24 @@ def shipments(reader: Reader, workers: Workers, stop: int | None = None) -> Iter
         if version:
             yield ChunkReference(reader.source, version, chunk.start, chunk.stop, stop)
         elif workers.remote:
-            columns = {name: chunk[name] for name in chunk.names}
-            yield replace(chunk, read=columns.__getitem__, names=list(columns), loaded={})
+            columns = {name: _column_or_refusal(chunk, name) for name in chunk.names}
+            yield replace(chunk, read=partial(_unpacked, columns), names=list(columns), loaded={})
         else:
             yield chunk
+
+
+def _column_or_refusal(chunk: Chunk, name: str) -> Column | InputError:
+    """A branch that can't be read matters only if the worker asks for it."""
+    try:
+        return chunk[name]
+    except InputError as error:
+        return error
+
+
+def _unpacked(columns: dict[str, Column | InputError], name: str) -> Column:
+    if isinstance(column := columns[name], InputError):
+        raise column
+    return column
 
 
 @lru_cache(maxsize=4)

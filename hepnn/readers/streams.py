@@ -1,29 +1,57 @@
 """Files that are read from start to end: local or remote, plain or compressed."""
 
+import io
+import sys
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from itertools import islice
+from pathlib import Path
 from typing import IO, Any
 
 import fsspec
 
 from hepnn.core.chunk import Chunk
-from hepnn.core.errors import InputError
+from hepnn.core.errors import InputError, import_extra
 from hepnn.readers.arrays import chunk_of
 from hepnn.readers.base import Reader, Source, reading
 from hepnn.readers.record import generator_branches
+from hepnn.readers.remote import BLOCK_BYTES, RemoteFile, remote_status
 from hepnn.readers.weights import GeneratorRun, with_named_weights
 
-
-def _located(path: str) -> tuple[Any, str]:
-    return fsspec.core.url_to_fs(path) if "://" in path else (fsspec.filesystem("file"), path)
+_ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
 
 
-def open_bytes(path: str) -> IO[bytes]:
-    system, name = _located(path)
-    stream: IO[bytes] = system.open(name, "rb", compression=fsspec.utils.infer_compression(name))
-    return stream
+@contextmanager
+def open_bytes(path: str) -> Iterator[IO[bytes]]:
+    """A file's content, decompressed if its suffix says so."""
+    compression = Source(path).compression
+    if compression == "zstd":
+        import_extra(_ZSTD, "Reading .zst", "generators")
+    decompressed = fsspec.compression.compr[compression]
+    with open_stored(path) as stored, decompressed(stored, mode="rb") as stream:
+        yield stream
+
+
+def open_stored(path: str) -> IO[bytes]:
+    if "://" in path:
+        return io.BufferedReader(RemoteFile(path), BLOCK_BYTES)
+    return Path(path).open("rb")
+
+
+class EditedLines(io.RawIOBase):
+    """`start` and then the rest of a stream, with `edit` applied to blocks of whole lines."""
+
+    def __init__(
+        self, stream: IO[bytes], edit: Callable[[bytes], bytes], start: bytes = b""
+    ) -> None:
+        self.stream, self.edit, self.block = stream, edit, io.BytesIO(edit(start))
+
+    def readinto(self, buffer: Any) -> int:
+        if not (count := self.block.readinto(buffer)):
+            self.block = io.BytesIO(self.edit(self.stream.read(1 << 16) + self.stream.readline()))
+        return count or self.block.readinto(buffer)
 
 
 @lru_cache(maxsize=4096)
@@ -50,8 +78,8 @@ class GeneratorFile(Reader):
         super().__init__(source)
         self.run = GeneratorRun()
         with reading(source, f"the file as {self.format}"):
-            system, name = _located(source.path)
-            self.entries, tail = _census(source.path, system.ukey(name), self.event_marker)
+            version = self.version() or str(remote_status(source.path))
+            self.entries, tail = _census(source.path, version, self.event_marker)
             if self.closing not in tail or self.event_marker in tail.rpartition(self.closing)[2]:
                 raise InputError(
                     f"the file is truncated, or isn't {self.format}: it doesn't end with "

@@ -104,10 +104,11 @@ def _built(
     for sample in workflow.samples.values():
         sample.lumi_mask = sample.lumi_mask and _beside(sample.lumi_mask, folder)
         sample.files = [_anchored(pattern, folder) for pattern in sample.files]
+        sample.friends = [_anchored(pattern, folder) for pattern in sample.friends]
         if isinstance(sample.generate, Pythia):
             sample.generate = sample.generate.with_files(lambda _, path: path, folder.absolute())
     for variation in workflow.variations.values():
-        for patterns in variation.files.values():
+        for patterns in (*variation.files.values(), *variation.friends.values()):
             patterns[:] = [_anchored(pattern, folder) for pattern in patterns]
     for name, run in workflow.from_runs.items():
         workflow.from_runs[name] = _beside(run, folder)

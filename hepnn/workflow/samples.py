@@ -32,14 +32,20 @@ class Sample(Section):
     """Files, or generated events, that belong to one process."""
 
     files: Texts = []
-    """A path, glob or URL, or a list of them, relative to the workflow file."""
+    """A path, glob or URL, or a list of them, relative to the workflow file. A text file may list
+    them too."""
+    friends: Texts = []
+    """Trees with the same entries as `files`, whose branches can be used: paths or globs, such as
+    `btag/*.root` or `file.root:tree`. Each is paired with its file by name."""
     generate: Generator | None = None
     """Settings of a generator, in place of `files`."""
     arrays: SkipJsonSchema[Any] = Field(None, exclude=True)
     tree: str | None = None
-    """The TTree, RNTuple or HDF5 group. Needed only if the file has several."""
+    """The TTree, RNTuple or HDF5 group. Needed only if the file has several. A glob such as
+    `DF_*/O2tree` joins those that it matches."""
     columns: Texts = []
-    """The column names of a CSV file that has no header."""
+    """The column names of a CSV file that has no header, or of the last axis of an HDF5 or NumPy
+    array."""
     use: Annotated[Use, choice(Use)] = "train"
     """`predict` is simulation that is only scored; `data` is collisions."""
     collisions: bool = False
@@ -104,6 +110,8 @@ class Sample(Section):
     def _consistent(self) -> Self:
         if bool(self.files) + (self.generate is not None) + (self.arrays is not None) != 1:
             raise refusal("a sample needs either 'files' or 'generate'")
+        if self.friends and not self.files:
+            raise refusal("only a sample with 'files' can have friends", "friends")
         for key in ("scale_factors", "cross_section", "sum_of_weights"):
             if self.use == "data" and getattr(self, key) is not None:
                 raise refusal(f"collision data isn't scaled, so it takes no {key}", key)

@@ -38,6 +38,8 @@ class Variation(Section):
     """Another tree of the same files."""
     files: dict[str, Texts] = {}
     """`{sample: files}`: other files with the same events."""
+    friends: dict[str, Texts] = {}
+    """`{sample: friends}` of that `tree` or those `files`, for each sample that has friends."""
     samples: Texts = []
     """The samples or processes that vary. Default: those under `files`, or else all simulation."""
 
@@ -73,6 +75,8 @@ class Variation(Section):
             raise refusal(f"a variation needs one of {', '.join(map(repr, _KINDS))}")
         if (alone := set(kinds) & {"normalisation", *COMBINATIONS}) and len(kinds) > 1:
             raise refusal(f"'{min(alone)}' is a variation of its own; give the rest another name")
+        if self.friends and self.aligned:
+            raise refusal("it is for a variation with 'tree' or 'files'", "friends")
         if self.normalisation and self.shape_only:
             raise refusal("a 'normalisation' has no shape", "shape_only")
         if self.normalisation and self.normalisation < 0.3:

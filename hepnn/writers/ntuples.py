@@ -99,7 +99,8 @@ def write_ntuple(
 
 def _fill(path: Path, tree: str, source: str, note: str, blocks: Blocks, runs: Runs = dict) -> int:
     entries = 0
-    with uproot.recreate(path, compression=uproot.ZSTD(1)) as file:
+    # Given a path, uproot would take a `::` in it for a chain of URLs.
+    with path.open("w+b") as stream, uproot.recreate(stream, compression=uproot.ZSTD(1)) as file:
         output = None
         for block in blocks:
             arrays = {name: _array(column) for name, column in block.items()}
