@@ -37,6 +37,8 @@ def _summary(
     listed: list[ReportTable],
     headline: list[tuple[str, str]],
 ) -> None:
+    from hepnn.report.checks.ntuples import NAMES
+
     print()
     for each in listed:
         table(each)
@@ -44,6 +46,9 @@ def _summary(
         print(f"{name}: {value}")
     for warning in metrics["warnings"]:
         print(f"Failed check: {warning}")
+    for check in metrics.get("checks", ()):
+        if check["name"] == NAMES:
+            print(f"Note: {check['text']}")
     print(f"Report: {folder / 'report.html'}")
 
 

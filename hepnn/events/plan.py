@@ -17,6 +17,7 @@ from hepnn.events.daughters import refuse_merged_indices, source_indices, true_d
 from hepnn.events.earlier_outputs import with_earlier_outputs
 from hepnn.events.folds import Identity, content_keys, id_keys, mix
 from hepnn.events.grouping import event_labels, first_entries
+from hepnn.events.keep import is_glob
 from hepnn.events.lumi_mask import LumiMask
 from hepnn.events.origins import propose_origins
 from hepnn.events.packing import (
@@ -242,8 +243,9 @@ class _Pass:
         if self.plan.identity is not None and self.config.sample:
             rows.values["event"] = self._event_labels()
         for position, name in enumerate(self.plan.selection.keep):
-            with at("keep", position):
-                rows.kept[name] = self._kept(name)
+            if not is_glob(name, self.plan.selection, self.chunk.names):  # those pass by the rows
+                with at("keep", position):
+                    rows.kept[name] = self._kept(name)
         return rows
 
     def _where(self, row: int) -> str:

@@ -1,6 +1,7 @@
 """Particles and expressions from files, as awkward arrays."""
 
 import os
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -10,10 +11,12 @@ import numpy as np
 import vector
 
 from hepnn.core.chunk import Chunk
-from hepnn.core.errors import at
+from hepnn.core.columns import Column
+from hepnn.core.errors import InputError, InputWarning, at
 from hepnn.core.parallel import in_order
 from hepnn.core.pieces import in_pieces
 from hepnn.events.arrays import as_array
+from hepnn.events.keep import finds_something, free_name, globbed, is_glob, left_out, unmatched
 from hepnn.events.scopes import EventScope, restricted
 from hepnn.events.units import require_file_in_gev
 from hepnn.expressions.parsing import quoted
@@ -57,19 +60,38 @@ def read(
     else:
         sources = [Source("the events passed to read", arrays=files)]
 
+    unreadable: set[str] = set()
+    matched: set[str] = set()
+
+    def copies(chunk: Chunk) -> Iterator[tuple[str, Column]]:
+        matched.update(
+            text for text in selection.keep if finds_something(text, selection, chunk.names)
+        )
+        for name in globbed(selection, chunk.names):
+            try:
+                yield name, chunk[name]
+            except InputError:
+                unreadable.add(name)
+
     def evaluate(first_events: Chunk | None, chunk: Chunk) -> Any:
         scope, raw = EventScope(chunk, selection), EventScope(chunk, selection, raw=True)
-        names = fields or [*selection.particles, *selection.define, *selection.keep] or chunk.names
+        named = [text for text in selection.keep if not is_glob(text, selection, chunk.names)]
+        own = [*selection.particles, *selection.define, *named]
+        names = fields or (own if own or selection.keep else chunk.names)
         kept = set(selection.keep) - selection.define.keys() if selection.missing else ()
         with scope, raw, at(file=chunk.source), np.errstate(all="ignore"):
             passing = np.ones(len(chunk), bool)
             for cut in selection.select:
                 passing &= scope.numbers(cut).true()
-            selected, stored = (restricted(own, np.flatnonzero(passing)) for own in (scope, raw))
-            arrays = {
-                name: as_array((stored if name in kept else selected).evaluate(quoted(name)))
-                for name in names
-            }
+            rows = np.flatnonzero(passing)
+            selected, stored = restricted(scope, rows), restricted(raw, rows)
+            arrays = {}
+            for name in names:
+                is_name = name not in named or raw.branch(name) is not None
+                text = quoted(name) if is_name else name
+                arrays[name] = as_array((stored if name in kept else selected).evaluate(text))
+            for name, column in () if fields else copies(chunk):
+                arrays[free_name(name, own, chunk.names)] = as_array(column.take(rows))
             if first_events is not None:
                 require_file_in_gev(scope, EventScope(first_events, selection))
         return (
@@ -91,4 +113,8 @@ def read(
         return in_pieces(partial(evaluate, task[0]), task[1])
 
     parts = [part for done in in_order(pieces, chunks()) for part in done]
+    if not fields and (missed := [text for text in selection.keep if text not in matched]):
+        raise unmatched(missed[0])
+    if unreadable:
+        warnings.warn(left_out(sorted(unreadable)), InputWarning, stacklevel=2)
     return parts[0] if len(parts) == 1 else ak.concatenate(parts)

@@ -10,15 +10,18 @@ from typing import Any
 import numpy as np
 
 from hepnn.core.columns import Column, Numbers
-from hepnn.core.names import branch_name
+from hepnn.core.names import branch_names
 from hepnn.core.parallel import Workers, workers_of
 from hepnn.core.progress import Progress, ProgressLike, showing
 from hepnn.core.publishing import protect
 from hepnn.datasets.preflight import Preflight, SamplePreflight, preflight
 from hepnn.datasets.reading import read_dataset
+from hepnn.events.copying import Copier, require_matches
 from hepnn.events.folds import Identity
+from hepnn.events.keep import has_globs
 from hepnn.events.plan import Plan, SampleConfig
 from hepnn.events.rows import aligned
+from hepnn.readers.base import Source
 from hepnn.readers.formats import open_reader
 from hepnn.readers.shipping import Shipment, received, shipments
 from hepnn.tasks.catalogue import task_of
@@ -62,6 +65,7 @@ def write_features(
         attach_runs(settings, load)
     with settings.located(), workers_of(scheduler) as workers, showing(progress) as progress:
         found = preflight(task_of(settings), progress)
+        require_matches((s.plan, source) for s in found.samples for source in s.sources)
         sources = {
             Path(output, sample.name, name): str(source)
             for sample in found.samples
@@ -82,11 +86,13 @@ def write_features(
                 yield block
 
         results = workers.map(_evaluate, _work(found, factors, workers))
+        files = [(s.plan, source) for s in found.samples for source in _with_branches(s)]
         written = {}
         for number, own in groupby(results, key=lambda result: result[0]):
             path = targets[number].path
             origin = Origin("features", sources[path])
-            written[path] = write_ntuple(targets[number], TREE, origin, counted(own))
+            blocks = _with_copies(counted(own), *files[number])
+            written[path] = write_ntuple(targets[number], TREE, origin, blocks)
         return written
 
 
@@ -116,17 +122,31 @@ def _factors(
         return [file.factor for file in dataset.files]
 
 
+def _with_branches(sample: SamplePreflight) -> list[Source]:
+    """Each source. An empty file may have no branches, so one that has events stands in for it."""
+    files = list(zip(sample.sources, sample.first, strict=True))
+    filled = next((source for source, rows in files if rows.events), None)
+    return [source if rows.events else filled or source for source, rows in files]
+
+
+def _with_copies(blocks: Iterator[Block], plan: Plan, source: Source) -> Iterator[Block]:
+    if not has_globs(selection := plan.selection):
+        return blocks
+    copier = Copier(source, plan)
+    # An input that is a branch as it stands is written once, with the file's own type.
+    plain = {*selection.inputs, *(n for n, text in plan.config.targets.items() if n == text)}
+    plain -= {*selection.define, *selection.particles, "weight", "selected"}
+    same = set() if selection.missing or selection.each else plain & copier.examples.keys()
+    own = ({name: block[name] for name in block if name not in same} for block in blocks)
+    return copier.beside(own, warn=True)
+
+
 def _work(found: Preflight, factors: list[list[float]], workers: Workers) -> Iterator[Work]:
     number = 0
     for sample, own in zip(found.samples, factors, strict=True):
         plan = replace(sample.plan, named_columns=True, identity=None)
-        filled = [
-            source for source, rows in zip(sample.sources, sample.first, strict=True) if rows.events
-        ]
-        for source, factor in zip(sample.sources, own, strict=True):
-            # An empty file may have no branches, so it takes those of one that has events.
-            borrowed = bool(filled) and source not in filled
-            reader = open_reader(filled[0] if borrowed else source)
+        for source, like, factor in zip(sample.sources, _with_branches(sample), own, strict=True):
+            borrowed, reader = like != source, open_reader(like)
             for shipment in shipments(reader, workers, 1 if borrowed else None):
                 yield number, plan, factor, shipment, borrowed
             number += 1
@@ -135,8 +155,9 @@ def _work(found: Preflight, factors: list[list[float]], workers: Workers) -> Ite
 def _evaluate(work: Work) -> tuple[int, Block]:
     number, plan, factor, shipment, borrowed = work
     rows = plan.rows(received(shipment))
-    named = [(branch_name(name), column) for name, column in rows.columns.items()]
-    kept = [(branch_name(name), c) for name, c in rows.kept.items() if name not in rows.columns]
+    names = branch_names([*rows.columns, *rows.kept])
+    named = [(names[name], column) for name, column in rows.columns.items()]
+    kept = [(names[name], c) for name, c in rows.kept.items() if name not in rows.columns]
     refuse_clashes([*(name for name, _ in [*named, *kept]), "selected", "weight"])
     block = aligned(rows, dict(named), bool(plan.selection.each))
     block |= {"weight": Numbers(rows.per_event["weight"] * factor)} | dict(kept)

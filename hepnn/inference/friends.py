@@ -13,6 +13,8 @@ from hepnn.core.progress import Progress
 from hepnn.datasets.dataset import File
 from hepnn.datasets.digests import InputDigest
 from hepnn.datasets.preflight import Preflight
+from hepnn.events.copying import Copier
+from hepnn.events.keep import has_globs
 from hepnn.expressions.operators import numbers
 from hepnn.inference.predictor import same_scores
 from hepnn.inference.scores import Block, Scores
@@ -73,6 +75,13 @@ def write_ntuples(scores: Scores, folder: Path, progress: Progress) -> None:
         for position, name in enumerate(file_names(sample.sources, variation)):
             file = files[position]
             blocks = alone(file, variation, position) if variation else with_variations(file)
+            if has_globs(workflow):
+                # An empty file may have no branches, so it takes those of one that has events.
+                like = file if file.events else next((f for f in files if f.events), file)
+                copier = Copier(like.source, like.sample.plan)
+                if copier.reader.version() != like.version:
+                    raise InputError("the file changed during the run", file=str(like.source))
+                blocks = copier.beside(blocks)
             write_tree(folder / sample.name / name, TREE, str(file.source), blocks)
             if not workflow.each:  # only templates need it, and they count events
                 record_inputs(file, folder / sample.name / name)

@@ -24,6 +24,8 @@ from hepnn.datasets.preflight import FIRST_EVENTS
 from hepnn.datasets.ranges import RangeCheck
 from hepnn.events.branches import adapted
 from hepnn.events.collections import with_collections
+from hepnn.events.copying import Copier, copied_names
+from hepnn.events.keep import has_globs, kept_names
 from hepnn.events.plan import Plan
 from hepnn.events.rows import Rows, common_layout
 from hepnn.events.scopes import EventScope
@@ -128,6 +130,23 @@ class Predictor:
         workers: Workers = THREADS,
     ) -> Iterator[dict[str, Column]]:
         """The output columns, chunk by chunk. `keep` adds the kept branches that the file has."""
+        blocks = self._checked_stream(reader, keep, stop, workers)
+        selection = self.description.selection
+        if not (keep and has_globs(selection)):
+            return blocks
+        first = next(reader.chunks(1))
+        if not first.names:  # as in the training's first file, so that hadd can merge the ntuple
+            copies = {n: c for n, c in self._kept_in_training().items() if n not in selection.keep}
+            return (
+                block | {new: copies[old] for old, new in copied_names(copies, block).items()}
+                for block in blocks
+            )
+        plan = replace(self._plan_for(first, self._sample_of(reader), False), selection=selection)
+        return Copier(reader.source, plan).beside(blocks, stop, warn=stop is None)
+
+    def _checked_stream(
+        self, reader: Reader, keep: bool, stop: int | None, workers: Workers
+    ) -> Iterator[dict[str, Column]]:
         told: set[str] = set()
         place = f"{reader.source}: " * reader.source.is_file
         entries = selected = 0
@@ -263,13 +282,17 @@ class Predictor:
         return columns | {"fold": Numbers(fold)}
 
     def kept(self, rows: Rows) -> dict[str, Column]:
-        """The kept branches. An empty input gets them too, so that hadd can merge its ntuple."""
-        if rows.events:
-            return {branch_name(name): column for name, column in rows.kept.items()}
+        """What `keep` names. An empty input gets it too, so that hadd can merge its ntuple."""
+        selection = self.description.selection
+        names, kept = kept_names(selection), rows.kept if rows.events else self._kept_in_training()
+        return {names.get(n, branch_name(n)): kept[n] for n in kept if n in selection.keep}
+
+    def _kept_in_training(self) -> dict[str, Column]:
+        """With no rows."""
         empty: dict[str, Column] = {}
         for name, (dtype, is_list) in self.description.kept.items():
             values = Numbers(np.zeros(0, dtype))
-            empty[branch_name(name)] = Lists(np.zeros(1, int), values) if is_list else values
+            empty[name] = Lists(np.zeros(1, int), values) if is_list else values
         return empty
 
 

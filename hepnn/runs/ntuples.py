@@ -14,7 +14,8 @@ from hepnn.writers.ntuples import TREE
 
 
 def read_ntuples(folder: Path, sources: Sequence[str]) -> dict[str, Any]:
-    """The branches of the nominal ntuples of these sources, joined."""
+    """The branches of the nominal ntuples of these sources, joined. What a glob under `keep`
+    found in only some of them is left out."""
     found = {}
     for path in folder.glob("*.root"):
         with reading(Source(str(path)), "the ntuple"):
@@ -35,5 +36,5 @@ def read_ntuples(folder: Path, sources: Sequence[str]) -> dict[str, Any]:
             concatenate([chunk[name] for chunk in chunks if len(chunk)] or [first[name]])
         )
         for name in first.names
-        if name not in counters
+        if name not in counters and all(name in chunk.names for chunk in chunks if len(chunk))
     }

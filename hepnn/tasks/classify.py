@@ -9,7 +9,7 @@ from hepnn.core.checks import Check, verdict
 from hepnn.core.columns import Array
 from hepnn.core.errors import WorkflowError, at, suggestion
 from hepnn.core.inputs import Inputs
-from hepnn.core.names import branch_name
+from hepnn.core.names import branch_names
 from hepnn.datasets.labelling import named_background, named_signal
 from hepnn.evaluation import confusion_matrix, kolmogorov_smirnov, mean_auc
 from hepnn.evaluation.estimate import Estimate
@@ -105,7 +105,7 @@ class Classify(Search):
     def outputs(
         cls, labels: list[str], targets: list[str], points: list[dict[str, float]], bagged: bool
     ) -> Outputs:
-        each = [f"score_{branch_name(label)}" for label in labels]
+        each = [f"score_{name}" for name in branch_names(labels).values()]
         return ClassOutputs(each if len(labels) > 2 else ["score"], bagged)
 
     def predicted_class(self, outputs: Mapping[str, Array]) -> Array | int:

@@ -7,16 +7,19 @@ from typing import Any
 
 from hepnn import __version__
 from hepnn.core.checks import Check
+from hepnn.core.columns import Lists, innermost
 from hepnn.core.errors import KeyPath, WorkflowError, at
-from hepnn.core.names import branch_name
 from hepnn.core.progress import SILENT, Progress
 from hepnn.core.registry import Registry
 from hepnn.datasets.dataset import Dataset
 from hepnn.datasets.preflight import Preflight, preflight
 from hepnn.datasets.shards import ROWS
 from hepnn.datasets.splitting import Splits
+from hepnn.events.copying import Copier, require_matches
 from hepnn.events.folds import Identity
+from hepnn.events.keep import has_globs, kept_names
 from hepnn.events.rows import common_layout
+from hepnn.expressions.operators import numbers
 from hepnn.models.base import SelfFitting
 from hepnn.models.catalogue import MODELS, model_class
 from hepnn.tasks.catalogue import TASKS, task_name, task_of
@@ -75,6 +78,7 @@ class TrainingSetup:
         targets = max(
             (rows.target_names for rows in first), key=len, default=tuple(workflow.targets)
         )
+        require_matches((s.plan, source) for s in found.samples for source in s.sources)
         try_report(found, self._output_names(targets))
         for extension in self.extensions:
             with at("train", extension.key):
@@ -102,7 +106,7 @@ class TrainingSetup:
             f"{name}__{variation}" for name in varying for variation in workflow.event_variations
         ]
         with at("keep" if workflow.keep else "assign" if workflow.assign else "targets"):
-            refuse_clashes([*varying, "fold", *varied, *map(branch_name, workflow.keep)])
+            refuse_clashes([*varying, "fold", *varied, *kept_names(workflow).values()])
         return outputs.names
 
     def check_events(self, dataset: Dataset, splits: Splits) -> list[Check]:
@@ -129,7 +133,13 @@ class TrainingSetup:
 
     def describe(self, dataset: Dataset, splits: Splits, trained: Trained) -> Description:
         names = self.task.saved_names(dataset.target_names, trained.config.outputs)
-        return describe(dataset, splits, trained, task_name(self.workflow), names)
+        described = describe(dataset, splits, trained, task_name(self.workflow), names)
+        if has_globs(self.workflow):
+            file, _ = dataset.filled[0]
+            for name, column in Copier(file.source, file.sample.plan).examples.items():
+                kind = numbers(innermost(column)).data.dtype.str, isinstance(column, Lists)
+                described.kept.setdefault(name, kind)
+        return described
 
     def resolved(self, dataset: Dataset, splits: Splits, trained: Trained) -> Workflow:
         """The workflow with every default."""

@@ -16,6 +16,7 @@ from pydantic import (
 
 from hepnn.core.earlier_model import EarlierModel
 from hepnn.core.errors import HepnnError, KeyPath, suggestion
+from hepnn.core.names import spelled_name
 from hepnn.workflow.assignment import Assign
 from hepnn.workflow.corrections import Correction
 from hepnn.workflow.fileset import Fileset
@@ -61,7 +62,8 @@ class Selection(Section):
     """What the network sees. Each is a number per event, a particle, a list of particles or an
     image. A single jet brings its `constituents` along."""
     keep: Texts = []
-    """Branches or defined names to copy into the ntuples."""
+    """Branches, defined names or expressions to copy into the ntuples. A glob such as `"B_*"`
+    copies the branches that match, and `"*"` all of them."""
 
     _format1: bool = PrivateAttr(False)
     _earlier_models: Mapping[str, EarlierModel] = PrivateAttr(default_factory=dict)
@@ -156,6 +158,13 @@ class Workflow(Selection):
         if isinstance(given, dict) and isinstance(given.get("targets"), list | str):
             names = [given["targets"]] if isinstance(given["targets"], str) else given["targets"]
             return {**given, "targets": {str(name): name for name in names}}
+        if isinstance(given, dict) and isinstance(targets := given.get("targets"), dict):
+            # A charge is part of many a particle's name, and of no branch's.
+            named = {
+                spelled_name(name) if re.fullmatch(r"\w+[-+*']+\w*", str(name)) else name: text
+                for name, text in targets.items()
+            }
+            return {**given, "targets": named if len(named) == len(targets) else targets}
         return given
 
     @model_validator(mode="after")

@@ -8,6 +8,7 @@ from hepnn.evaluation.metrics import Metrics
 from hepnn.report.checks.events import event_checks
 from hepnn.report.checks.inputs import input_checks
 from hepnn.report.checks.normalisation import normalisation_checks
+from hepnn.report.checks.ntuples import ntuple_checks
 from hepnn.report.checks.training import fold_checks
 from hepnn.report.checks.variations import variation_checks
 from hepnn.tasks.results import Results
@@ -24,4 +25,5 @@ def result_checks(
         *normalisation_checks(results.dataset),
         *input_checks(results, ranges),
         *variation_checks(results.dataset),
+        *ntuple_checks(results),
     ]
