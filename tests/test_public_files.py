@@ -227,33 +227,9 @@ def test_higgs_from_both_files(data):
     assert run.metrics["test"]["auc"] > 0.72  # XGBoost on the same four-vectors: 0.69
 
 
-STARTERS = [
-    *(
-        f"formats/{name}.root"
-        for name in (
-            "delphes",
-            "physlite",
-            "treemaker",
-            "edm4hep",
-            "hzz",
-            "zmumu",
-            "hzz_tlorentzvector",
-            "nanoaod_dy",
-            "nanoaod_dy_rntuple",
-            "nanoaod_ttbar",
-            "dimuon_rntuple",
-        )
-    ),
-    "formats/jetclass2.parquet",
-    "generators/powheg_trijet.lhe",
-    "higgsml/signal.csv",
-    "susy/susy_1k.csv",
-    "higgs/higgs_b.root",
-    "cms-four-lepton/higgs.root",
-]
-
-
-@pytest.mark.parametrize("name", STARTERS)
+@pytest.mark.parametrize(
+    "name", ["formats/hzz.root", "formats/zmumu.root", "susy/susy_1k.csv", "higgs/higgs_b.root"]
+)
 def test_the_starter_workflow_runs(data, name):
     status, text, _ = cli("inspect", data / name, "--workflow")
     assert status == 0

@@ -200,7 +200,9 @@ def _list_collections(branches: tuple[str, ...]) -> dict[str, Members]:
         with suppress(ExpressionError):  # columns that don't match up are no list
             members = _find_numbered(f"{stem}*", branches)
             found[f"{stem}*"] = members if members and len(members.numbers) > 1 else None
-    return {name: members for name, members in found.items() if members}
+    # uproot gives each list its own counter, such as npart_px for part_px.
+    counters = {f"n{branch}" for branch in branches}
+    return {n: m for n, m in found.items() if m and not counters >= {*m.components.values()}}
 
 
 def _candidates(branches: Collection[str]) -> Collection[str]:

@@ -108,6 +108,15 @@ def require_file_in_gev(scope: "EventScope", short: "EventScope") -> None:
     if stated or not scope.assumed_gev or scope.format1:
         return
     what, remedy = next(iter(scope.assumed_gev.items()))
+    if evidence := evidence_of_mev(scope, short):
+        raise InputError(
+            f"the file seems to be in MeV: {evidence}. Then {what} is in MeV too. "
+            f"{remedy} 'units: MeV', or 'units: GeV' if it is right"
+        )
+
+
+def evidence_of_mev(scope: "EventScope", short: "EventScope") -> str | None:
+    """From any of the file's collections. Those that `scope` hasn't read come from `short`."""
     for name, members in list_collections(scope.chunk.names).items():
         own = scope if scope.chunk.loaded.keys() & members.components.values() else short
         try:
@@ -117,7 +126,5 @@ def require_file_in_gev(scope: "EventScope", short: "EventScope") -> None:
         except HepnnError:  # what can't be read says nothing
             continue
         if evidence:
-            raise InputError(
-                f"the file seems to be in MeV: in {name}, {evidence}. Then {what} is in MeV too. "
-                f"{remedy} 'units: MeV', or 'units: GeV' if it is right"
-            )
+            return f"in {name}, {evidence}"
+    return None
