@@ -13,6 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import awkward as ak
+import experiments
 import numpy as np
 import pytest
 from events import REPOSITORY, cli, jets, root_macro, toy_correction, write
@@ -70,6 +71,20 @@ def _reduced(monkeypatch, request):
     monkeypatch.setattr("hepnn.fits.fit.write_fit_report", lambda *_: None)
 
 
+def experiment_files(workflow, request):
+    """The files that a recipe names: made in the experiment's layout, or else public ones."""
+    folder, make = workflow.parent, getattr(experiments, workflow.stem, None)
+    for seed, name in enumerate(re.findall(r"files: ([\w.]+)", workflow.read_text("utf-8"))):
+        if workflow.stem == "top_jets":
+            pytest.importorskip("tables")
+            table = pytest.importorskip("pandas").DataFrame(experiments.top_tagging(300, seed=seed))
+            table.to_hdf(folder / name, key="table", format="table")
+        elif make:
+            make(folder / name, seed=seed, **({"simulated": False} if name == "data.root" else {}))
+        else:
+            shutil.copy(request.getfixturevalue("data") / "formats" / name, folder)
+
+
 @pytest.mark.parametrize("name", WORKFLOWS)
 def test_every_workflow_runs_where_example_puts_it(name, request):
     assert examples().keys() == WORKFLOWS.keys()
@@ -80,7 +95,9 @@ def test_every_workflow_runs_where_example_puts_it(name, request):
         assert cli(*words[1:])[::2] == (0, "")
     if name in PUBLIC:
         shutil.copytree(request.getfixturevalue("data") / PUBLIC[name], "here", dirs_exist_ok=True)
-    changes = ["--set=split={test: 0.3}"]
+    if name.startswith("experiments/"):
+        experiment_files(Path(path), request)
+    changes = ["--set=split={test: 0.3}"] * (not name.startswith("experiments/"))
     changes += ["--set=scan.trials=1"] * (command == "scan") + ["--set=select=Entry$ < 300"] * (
         name in PUBLIC
     )
