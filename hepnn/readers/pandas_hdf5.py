@@ -121,9 +121,12 @@ def _literals(pickled: Any) -> list[str | None]:
         if code.name.endswith("PUT"):
             memo[argument] = last
             continue
-        last = memo[argument] if code.name.endswith("GET") else []
-        if code.name == "NONE" or any(word in code.name for word in _LITERALS):
+        if code.name.endswith("GET"):
+            last = memo[argument]
+        elif code.name == "NONE" or any(word in code.name for word in _LITERALS):
             last = [None if argument is None else str(argument)]
+        else:
+            last = []
         found += last
     return found
 

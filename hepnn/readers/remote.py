@@ -4,6 +4,7 @@ import io
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
+from importlib import import_module
 from typing import Any, TypeVar
 
 import fsspec
@@ -14,6 +15,7 @@ Result = TypeVar("Result")
 PAUSES = (0.5, 1.0, 2.0, 4.0, 8.0)  # seconds before each further attempt
 PATIENCE = 120  # seconds after which no further attempt starts, as when each one times out
 BLOCK_BYTES = 1 << 20
+_RECONNECTION = 15  # seconds between the XRootD client's own five attempts; it would wait 120
 
 _HTTP = ("http", ("aiohttp", "requests"))
 _XROOTD = ("xrootd", ("XRootD", "fsspec_xrootd"))
@@ -30,6 +32,8 @@ def file_system(url: str) -> tuple[Any, str]:
     extra, modules = _EXTRAS.get(scheme, ("", ()))
     for module in modules:
         import_extra(module, f"Reading {scheme}://", extra)
+    if extra == "xrootd":  # unless XRD_CONNECTIONWINDOW is set, which this leaves alone
+        import_module("XRootD.client").EnvPutInt("ConnectionWindow", _RECONNECTION)
     system, path = fsspec.core.url_to_fs(url, use_listings_cache=False)
     return system, path
 
