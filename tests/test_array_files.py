@@ -177,3 +177,14 @@ def test_a_partitioned_parquet_folder(monkeypatch):
     assert ntuple("out/a/events.root").n.tolist() == order.tolist()
     with pytest.raises(hepnn.HepnnError, match="both the folder"):
         hepnn.read("events/**")
+
+
+def test_files_that_repeat_their_partition_or_lack_it():
+    for folder, branches in {
+        "k=1": {"k": [1]},
+        "k=2": {},
+        "k=__HIVE_DEFAULT_PARTITION__": {},
+    }.items():
+        Path("set", folder).mkdir(parents=True)
+        pd.DataFrame({"x": [0.5], **branches}).to_parquet(f"set/{folder}/0.parquet")
+    assert value("x + k", "set") == [1.5, 2.5, None]

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import hepnn
 from hepnn.readers.base import Source
+from hepnn.readers.formats import open_reader
 from hepnn.readers.pairing import with_friends
 
 pytestmark = pytest.mark.usefixtures("no_report")
@@ -71,6 +72,13 @@ def test_friends_of_any_format_line_up(monkeypatch):
     pd.DataFrame({"w": N * 4.0}).to_csv("f.csv", index=False)
     friends = ["a.root:extra", "f.parquet", "f.csv"]
     assert features(friends, "x + z + u + w", tree="Events") == (N * 10).tolist()
+
+
+def test_a_generators_file_keeps_its_sum_of_weights(data):
+    path = str(data / "generators/sherpa_eejjj.lhe")
+    reader = open_reader(Source(path, friends=(Source(write("f.root", {"z": N[:100]})),)))
+    assert [chunk["z"].data.tolist() for chunk in reader.chunks()] == [list(range(100))]
+    assert reader.generator_run().total == pytest.approx(67_565.4)
 
 
 def test_workers_see_friends(cluster):

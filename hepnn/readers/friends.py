@@ -91,6 +91,7 @@ class FriendReader(Reader):
         return names
 
     def chunks(self, stop: int | None = None) -> Iterator[Chunk]:
+        names = self.names  # first, since reading a generator's file restarts its sums of weights
         cursors = [ChunkCursor(friend.chunks(stop)) for friend in self.friends]
         for chunk in self.main.chunks(stop):
             reads = [chunk.read]
@@ -99,8 +100,8 @@ class FriendReader(Reader):
                 if read is None:
                     raise self._refusal(friend, "has fewer entries than its file")
                 reads.append(read)
-            read = partial(self._read, self.names, chunk.start, reads, [*self.names.ids])
-            yield Chunk(chunk.source, chunk.start, chunk.stop, self.names, read)
+            read = partial(self._read, names, chunk.start, reads, [*names.ids])
+            yield Chunk(chunk.source, chunk.start, chunk.stop, names, read)
         for friend, cursor in zip(self.friends, cursors, strict=True):
             if cursor.current is not None:
                 raise self._refusal(friend, "has more entries than its file")

@@ -1,10 +1,11 @@
 """A folder of Parquet files as one table, with the columns that its `name=value` folders give."""
 
+import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from hepnn.readers.base import Source, reading
 from hepnn.readers.joining import Chain
 from hepnn.readers.parquet import ParquetReader
 
+_KEY = re.compile(r"([^/=]+)=[^/]*/")
+
 
 def is_parquet_folder(path: Path) -> bool:
     return path.suffix in (".parquet", ".pq") or any(path.rglob("*.parquet"))
@@ -24,16 +27,21 @@ class ParquetFolderReader(Chain):
     """In the order of the files' paths, as pyarrow and pandas read it."""
 
     def __init__(self, source: Source) -> None:
-        datasets = import_extra("pyarrow.dataset", "Reading Parquet", "tables")
+        arrow, datasets = (
+            import_extra(name, "Reading Parquet", "tables")
+            for name in ("pyarrow", "pyarrow.dataset")
+        )
         with reading(source, "the folder as Parquet"):
-            dataset = datasets.dataset(source.path, format="parquet", partitioning="hive")
-            files = sorted(dataset.get_fragments(), key=lambda file: str(file.path))
-            if not files:
+            if not (paths := sorted(datasets.dataset(source.path, format="parquet").files)):
                 raise InputError("the folder holds no files")
-            keys = [datasets.get_partition_keys(file.partition_expression) for file in files]
-            names = dict.fromkeys(name for own in keys for name in own)
+            inner = [os.path.relpath(path, source.path) for path in paths]
+            names = dict.fromkeys(name for path in inner for name in _KEY.findall(path))
+            # As text: pyarrow would take neither `mass=62.5` nor `signal=True` for a number, and
+            # refuses a file that has the same column in a wider type.
+            hive = datasets.HivePartitioning(arrow.schema([(n, arrow.string()) for n in names]))
+            keys = [datasets.get_partition_keys(hive.parse(f"/{path}")) for path in inner]
             values = {name: _typed([own.get(name) for own in keys]) for name in names}
-        parts = [_Partition(Source(file.path), values, k) for k, file in enumerate(files)]
+        parts = [_Partition(Source(path), values, k) for k, path in enumerate(paths)]
         super().__init__(source, parts)
 
     def version(self) -> str | None:
@@ -58,11 +66,11 @@ class _Partition(ParquetReader):
         return self.values[name].take(np.full(len(chunk), self.position))
 
 
-def _typed(values: Sequence[Any]) -> Numbers:
-    """pyarrow leaves as text all but 32-bit integers, such as `mass=62.5` and `signal=True`."""
+def _typed(values: Sequence[str | None]) -> Numbers:
+    """Booleans, integers or floats if all of the values are, and else text."""
     absent = np.array([value is None for value in values])
-    known = next(value for value in [*values, 0] if value is not None)
-    texts = np.array([str(known if value is None else value) for value in values])
+    known = next(value for value in [*values, "0"] if value is not None)
+    texts = np.array([known if value is None else value for value in values])
     data, lower = texts, np.strings.lower(texts)
     if np.isin(lower, ("true", "false")).all():
         data = lower == "true"

@@ -133,14 +133,15 @@ def _named(columns: Mapping[str, StoredColumn], names: Sequence[str]) -> dict[st
     """The last axis of an array is named `<array>.<column>`, or freely if no other has one."""
     wide = [name for name, column in columns.items() if len(column.shape) > 1]
     by_array: dict[str, list[str]] = {}
-    for name in () if set(names) <= columns.keys() else names:
+    # A model that was trained on CSV hands its `columns` to every file that it scores.
+    for name in names if wide and columns.keys().isdisjoint(names) else ():
         owners = [own for own in wide if name.startswith(f"{own}.")] or wide
         if len(owners) != 1:
             raise InputError(
                 f"'columns' has '{name}', and doesn't say of which array. Write <array>.{name}, "
-                f"with one of: {', '.join(wide) or 'none has a second axis'}"
+                f"with one of: {', '.join(wide)}"
             )
-        if name in columns or names.count(name) > 1:
+        if names.count(name) > 1:
             raise InputError(f"with 'columns', several columns are called '{name}'")
         by_array.setdefault(owners[0], []).append(name)
     for array, own in by_array.items():
