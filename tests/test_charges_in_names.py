@@ -1,7 +1,7 @@
 """Classes, samples and targets whose names differ only in a sign."""
 
 import pytest
-from events import blob, ntuple
+from events import blob, ntuple, write
 
 import hepnn
 from hepnn.core.names import branch_names
@@ -21,6 +21,17 @@ def test_classes_of_either_charge_train():
     assert hepnn.load("run").names[:3] == ["score_W_plus", "score_W_minus", "score_Z_jets"]
     assert run.metrics["classes"] == list(samples)
     assert len(run.scores("W+")["score_W_minus"]) == 200
+
+
+@pytest.mark.usefixtures("no_report")
+def test_processes_of_either_charge_get_their_own_templates():
+    samples = {name: write(f"{i}.root", blob(200, i, i + 1)) for i, name in enumerate(["W+", "W-"])}
+    hepnn.train({"samples": samples, "signal": "W+", **BRIEF}, "run")
+    (channel,) = hepnn.Run("run").templates().channels.values()
+    assert {name: own[""].sum().value for name, own in channel.processes.items()} == {
+        "W_plus": 200,
+        "W_minus": 200,
+    }
 
 
 def test_targets_and_branches_of_either_charge_are_written():

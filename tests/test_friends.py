@@ -158,6 +158,21 @@ def test_a_run_with_friends():
         run.report()
 
 
+def test_a_predictor_knows_the_runs_friends_and_takes_others():
+    workflow = two_samples()
+    for name, sample in workflow["samples"].items():
+        write(f"{name}.root", {"x": blob(300)["x"], "y": np.zeros(300)})
+        sample["rename"] = {"y": "y_unused", "friend1.y": "y"}
+    expected = hepnn.train(workflow | {"keep": []}, "run").scores("signal")["score"]
+    predictor = hepnn.load("run")
+    assert np.allclose(predictor.predict("signal.root")["score"], expected, atol=1e-6)
+    Path("signal.root").rename("new.root")
+    found = predictor.predict("new.root", friends="tags/signal.root")
+    assert np.allclose(found["score"], expected, atol=1e-6)
+    with pytest.raises(hepnn.HepnnError, match="unknown branch or name 'y'"):
+        predictor.predict("new.root")
+
+
 def test_a_variation_in_other_files_has_its_own_friends():
     workflow, events = two_samples(), blob(300, 1)
     write("up.root", {"x": events["x"][::-1], "event": events["event"][::-1]})

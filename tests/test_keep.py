@@ -39,8 +39,8 @@ def assert_copied(source, output, renamed=()):
     stored, written = uproot.open(f"{source}:Events").arrays(), ntuple(output)
     for name in stored.fields:
         ours = written[f"input_{name}" if name in renamed else name]
-        assert ak.ravel(ours).tolist() == ak.ravel(stored[name]).tolist()
-        assert name == "cov" or ours.type == stored[name].type
+        assert ours.tolist() == stored[name].tolist()
+        assert ours.type == stored[name].type
 
 
 def test_a_star_gives_the_tree_with_the_score_added(monkeypatch):
@@ -70,7 +70,7 @@ def test_a_star_gives_the_tree_with_the_score_added(monkeypatch):
     assert run.scores("signal")["weight"].tolist() == [1] * 300
     counted = root_macro(
         'auto t = TFile::Open("out/s.root")->Get<TTree>("hepnn");'
-        'cout << t->GetEntries("score > -1 && cov[8] >= 0 && B.vertex >= 0 && nPVZ == 2") << endl;'
+        'cout << t->GetEntries("score > -1 && cov[2][2] >= 0 && B.vertex >= 0 && nPVZ == 2") << endl;'
     )
     assert int(counted[0]) == ak.sum(written.selected & (ak.num(written.PVZ) == 2))
 

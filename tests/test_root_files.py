@@ -126,7 +126,7 @@ def test_a_run_on_folders_in_files_with_colons_in_their_names():
     samples = {key: {"files": name, "tree": "DF_*/O2cand"} for key, name in names.items()}
     workflow = {"samples": samples, "inputs": ["x"], "keep": ["event"], "train": {"steps": 2}}
     run = hepnn.train(workflow, "run")
-    run.templates()
+    run.templates("templates::1")
     assert cli("predict", "run", *names.values(), "-o", "out::1")[0] == 0
     with Path("out::1/B0::k.root").open("rb") as stream:
         predicted = uproot.open(stream)["hepnn"].arrays()

@@ -24,6 +24,7 @@ from hepnn.events.keep import (
     unmatched,
 )
 from hepnn.events.plan import Plan
+from hepnn.expressions.operators import numbers
 from hepnn.readers.base import Reader, Source
 from hepnn.readers.formats import open_reader
 from hepnn.readers.friends import FriendReader
@@ -74,7 +75,7 @@ class Copier:
                 self.left_out.append(name)
                 continue
             self.examples[name] = column.take(_NO_ROWS)
-            size += 8 * len(innermost(column))
+            size += 8 * numbers(innermost(column)).data.size
         self._piece = max(int(PIECE_BYTES * len(first) / max(size, 1)), 1)
         # The writer makes the counter n<list> itself.
         for name in (*self.examples, *plan.selection.keep):
@@ -91,7 +92,7 @@ class Copier:
         if not isinstance(column, Lists):
             return values
         if shape := _fixed_shape(self.reader, name):
-            return Lists(np.arange(len(chunk) + 1) * int(np.prod(shape)), values)
+            return Numbers(values.data.reshape(len(chunk), *shape))
         if isinstance(column.content, Lists) or values.kind == "U":
             raise InputError(f"a TTree can't hold '{name}'", file=chunk.source)
         return column.holding(values)

@@ -133,7 +133,7 @@ class ControlPlots:
         replaced, left_out = processes.replaced(), processes.left_out()
         for part in (part for part in processes.parts(data=False) if part.sample not in replaced):
             signal = part.kind in processes.signal_classes
-            if part.process == branch_name(
+            if part.process == processes.name(
                 self.workflow.process_of(part.sample)
             ):  # not a class of it
                 signal |= part.sample in processes.signal_samples

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from hepnn.core.errors import WorkflowError, suggestion
-from hepnn.core.names import branch_name, point_name
+from hepnn.core.names import branch_name, branch_names, point_name
 from hepnn.inference.predictor import Predictor
 from hepnn.tasks.base import Task
 from hepnn.workflow.systematics import Templates
@@ -33,6 +33,12 @@ class Processes:
         self.signal_classes = classes or [name for name in task.labels if name in named]
         self.varied_samples = {n: set(workflow.varied_samples(n)) for n in workflow.variations}
         self._parts: dict[str, dict[int, Part]] = {name: {} for name in workflow.samples}
+        kinds = ["", *(task.labels if workflow.classes else ())]
+        self._names = branch_names(self._spelled(s, k) for s in workflow.samples for k in kinds)
+
+    def name(self, spelled: str) -> str:
+        """As histograms have it. W+ and W- stay apart."""
+        return self._names.get(spelled, branch_name(spelled))
 
     def require_signal(self) -> None:
         workflow = self.workflow
@@ -59,7 +65,7 @@ class Processes:
         workflow = self.workflow
         split = bool(workflow.classes) and label >= 0
         kind = self.task.labels[label] if split else self.task.label(sample)
-        process = branch_name(self._spelled(sample, kind if split else ""))
+        process = self.name(self._spelled(sample, kind if split else ""))
         process = DATA if workflow.samples[sample].use == "data" else process
         return self._parts[sample].setdefault(label, Part(sample, kind, process))
 
@@ -69,7 +75,7 @@ class Processes:
     def title(self, parts: list[Part]) -> str:
         """A process's name as the workflow has it."""
         sample, kind, process = parts[0]
-        whole = process == branch_name(self._spelled(sample, ""))
+        whole = process == self.name(self._spelled(sample, ""))
         return self._spelled(sample, "" if whole else kind)
 
     def parts_of(self, sample: str) -> list[Part]:
@@ -142,11 +148,11 @@ class Processes:
         """The backgrounds whose normalisation is free."""
         backgrounds = sorted(self.modelled().keys() - self.signals())
         for name in self.settings.floating:
-            if branch_name(name) not in backgrounds:
+            if self.name(name) not in backgrounds:
                 message = f"'{name}' is no background process with selected events. "
                 message += suggestion(name, backgrounds)
                 raise WorkflowError(message, key=("templates", "floating"))
-        return list(dict.fromkeys(map(branch_name, self.settings.floating)))
+        return list(dict.fromkeys(map(self.name, self.settings.floating)))
 
 
 def name_clash(name: str) -> WorkflowError:

@@ -49,6 +49,10 @@ def _qualified(tree: int, name: str) -> str:
     return f"friend{tree}.{name}" if tree else f"main.{name}"
 
 
+def is_qualified(name: str) -> bool:
+    return bool(re.match(r"(main|friend\d+)\.", name))
+
+
 class FriendReader(Reader):
     """All but the branches, such as the sums of weights, is the main tree's."""
 

@@ -16,6 +16,7 @@ from hepnn.readers.url_globs import url_matches
 from hepnn.workflow.samples import Sample
 
 Patterns = Sequence[str | os.PathLike[str]]
+Files = str | os.PathLike[str] | Patterns
 _WITH_TREE = re.compile(r"(.+\.(?:root(?:\.\d+)?|h5|hdf5)):([^:]+)")
 
 
@@ -29,15 +30,16 @@ def sample_sources(name: str, sample: Sample) -> list[Source]:
 
 
 def file_sources(
-    patterns: Patterns, tree: str | None, columns: Sequence[str] = (), friends: Patterns = ()
+    patterns: Files, tree: str | None, columns: Sequence[str] = (), friends: Files = ()
 ) -> list[Source]:
     """Each pattern may end in uproot's `file.root:tree`, or name a text file that lists others."""
     return with_friends(_groups(patterns, tree, tuple(columns)), _groups(friends, None, ()))
 
 
-def _groups(patterns: Patterns, tree: str | None, columns: tuple[str, ...]) -> list[list[Source]]:
+def _groups(files: Files, tree: str | None, columns: tuple[str, ...]) -> list[list[Source]]:
     """The sources of each pattern, and of each line of a list."""
     groups = []
+    patterns = [files] if isinstance(files, str | os.PathLike) else files
     for pattern in (os.fspath(given) for given in patterns):
         sources = _sources(pattern, tree, columns)
         lists = [source.path for source in sources if _is_list(source)]

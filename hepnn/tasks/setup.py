@@ -137,8 +137,9 @@ class TrainingSetup:
         if has_globs(self.workflow):
             file, _ = dataset.filled[0]
             for name, column in Copier(file.source, file.sample.plan).examples.items():
-                kind = numbers(innermost(column)).data.dtype.str, isinstance(column, Lists)
-                described.kept.setdefault(name, kind)
+                data = numbers(innermost(column)).data
+                dtype = f"{data.shape[1:] or ''}{data.dtype.str}"  # a fixed array's has its shape
+                described.kept.setdefault(name, (dtype, isinstance(column, Lists)))
         return described
 
     def resolved(self, dataset: Dataset, splits: Splits, trained: Trained) -> Workflow:

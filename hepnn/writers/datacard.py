@@ -70,7 +70,7 @@ def write_datacard(
         for variation, values in filled.items():
             name = f"{column.region}/{histogram_name(column.name, variation)}"
             histograms[name] = as_histogram(own, values, column.variance)
-    with uproot.recreate(folder / SHAPES) as file:
+    with (folder / SHAPES).open("w+b") as stream, uproot.recreate(stream) as file:
         file.update(dict(sorted(histograms.items())))
     lines = _lines(columns, observed, shapes)
     (folder / "datacard.txt").write_text("\n".join(lines) + "\n", encoding="utf-8")

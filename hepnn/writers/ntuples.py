@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 import awkward as ak
+import numpy as np
 import uproot
 
 from hepnn.core.columns import Column, Numbers
@@ -135,4 +136,6 @@ def _array(column: Column) -> Any:
 
 
 def _type(array: Any) -> Any:
-    return array.type.content if isinstance(array, ak.Array) else array.dtype
+    if isinstance(array, ak.Array):
+        return array.type.content
+    return np.dtype((array.dtype, array.shape[1:]))  # with a shape, a fixed array

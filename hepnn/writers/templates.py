@@ -75,7 +75,7 @@ def histogram_name(process: str, variation: str) -> str:
 
 
 def write_histograms(channels: dict[str, Channel], path: Path) -> None:
-    with uproot.recreate(path) as file:
+    with path.open("w+b") as stream, uproot.recreate(stream) as file:
         # All at once, since uproot rewrites a directory's list of keys with every assignment.
         file.update(
             {
