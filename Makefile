@@ -8,9 +8,10 @@ PIP := $(BIN)/python -m pip install --quiet --prefer-binary --constraint constra
 demo: .venv/installed
 	$(BIN)/hepnn train workflows/quickstart.yaml --overwrite
 
-# One thread each: torch's would spin while they wait for the other process's core.
+# One torch thread each, since they would spin while they wait for the other process's core.
+# OMP_NUM_THREADS would also stop hepnn's own threads, which are to be tested.
 test: .venv/installed-dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2
+	MKL_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -367,9 +367,10 @@ def test_a_lock_that_is_deleted_on_release_has_one_holder():
 
 
 @pytest.mark.usefixtures("run")
-def test_a_file_system_without_locks(monkeypatch):
+@pytest.mark.parametrize("code", [errno.ENOSYS, errno.EINVAL])
+def test_a_file_system_without_locks(code, monkeypatch):
     def flock(*_):
-        raise OSError(errno.ENOSYS, os.strerror(errno.ENOSYS))
+        raise OSError(code, os.strerror(code))
 
     monkeypatch.setattr("fcntl.flock", flock)
     succeeds("train w.yaml -o run --overwrite")

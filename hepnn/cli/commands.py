@@ -194,11 +194,13 @@ def fit(
 def export(
     run: RunFolder, output: Output, overwrite: Overwrite = False, plugins: Plugins = None
 ) -> None:
-    """Write each fold's network as ONNX, checked in ONNX Runtime."""
+    """Write each fold's network as ONNX, and the rest of the analysis as a C++ header."""
     with _importing():
         from hepnn.export.networks import export  # a bare `model` folder will do for this
 
-    for path in _call(export, run, output, overwrite=overwrite):
+    with _printing_input_warnings():
+        paths = _call(export, run, output, overwrite=overwrite)
+    for path in paths:
         print(f"Wrote {path}")
 
 
@@ -217,15 +219,17 @@ def predict(
             metavar="GLOB", help="Trees with further branches; quote it. May be repeated."
         ),
     ] = None,
+    device: Annotated[str, typer.Option(metavar="NAME", help="cpu, cuda, cuda:1 or auto.")] = "cpu",
     overwrite: Overwrite = False,
     resume: Resume = False,
     scheduler: Scheduler = None,
     plugins: Plugins = None,
 ) -> None:
     """Score files, writing a friend ntuple for each."""
-    options = {"tree": tree, "overwrite": overwrite, "resume": resume, "scheduler": scheduler}
+    options: dict[str, Any] = {"overwrite": overwrite, "resume": resume, "scheduler": scheduler}
+    options |= {"tree": tree, "friends": friends or [], "device": device}
     with _printing_input_warnings():
-        written = _call(_imported("predict"), run, files, output, friends=friends or [], **options)
+        written = _call(_imported("predict"), run, files, output, **options)
         display.written(written)
     if not written:
         print(f"All files in {output} were finished already")
@@ -243,7 +247,8 @@ def features(
 ) -> None:
     """Write inputs, targets and weights, without training."""
     settings, write = _loaded(workflow, preset, overrides), _imported("write_features")
-    display.written(_call(write, settings, output, overwrite=overwrite, scheduler=scheduler))
+    with _printing_input_warnings():
+        display.written(_call(write, settings, output, overwrite=overwrite, scheduler=scheduler))
 
 
 @app.command()

@@ -1,6 +1,5 @@
 """One writer at a time for a path, by a lock file that is gone when the writer is."""
 
-import errno
 import fcntl
 import os
 import time
@@ -12,7 +11,6 @@ from typing import BinaryIO
 from hepnn.core.errors import OutputError
 
 _CONTENT = b"hepnn lock\n"  # tells it from another program's lock file
-_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 
 
 @contextmanager
@@ -56,10 +54,10 @@ def is_lock(path: Path) -> bool:
 def _take(file: BinaryIO) -> bool:
     try:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError as error:
-        if error.errno in _NO_LOCKS:
-            return False
+    except BlockingIOError:
         raise
+    except OSError:  # each file system that has no locks says so in its own way
+        return False
     return True
 
 

@@ -18,10 +18,27 @@ from hepnn.core.registry import Registrations
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+# Slurm, Grid Engine, LSF, PBS and HTCondor say here how many cores a job has.
+_SLOT_VARIABLES = ("SLURM_CPUS_PER_TASK", "NSLOTS", "LSB_DJOB_NUMPROC", "NCPUS", "PYTHON_CPU_COUNT")
+
+
+def _count_in(variable: str) -> int:
+    """0 if it isn't a number. OpenMP allows a list, whose first counts."""
+    text = os.environ.get(variable, "").partition(",")[0].strip()
+    return int(text) if text.isdecimal() else 0
+
+
+def slot_cores() -> int:
+    """The cores granted to this process, which on a batch node are fewer than it has."""
+    from loky import cpu_count  # it knows the affinity and a cgroup's quota
+
+    return min(filter(None, [int(cpu_count()), *map(_count_in, _SLOT_VARIABLES)]))
+
 
 def cores() -> int:
-    """The cores granted to this process, which on a batch node are fewer than it has."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """How many to work on. torchrun's OMP_NUM_THREADS is for each rank, and one reads for all."""
+    threads = _count_in("OMP_NUM_THREADS") * (_count_in("LOCAL_WORLD_SIZE") or 1)
+    return min(filter(None, [slot_cores(), threads]))
 
 
 def reuse_freed_memory() -> None:

@@ -15,11 +15,9 @@ from hepnn.core.progress import ProgressLike, showing
 from hepnn.core.publishing import Target, protect
 from hepnn.inference.predictor import load
 from hepnn.readers.base import Reader
-from hepnn.readers.sources import Patterns, file_sources
+from hepnn.readers.sources import Files, file_sources
 from hepnn.writers.ntuples import TREE, Origin, file_names, write_ntuple
 from hepnn.writers.ownership import ntuple_objection, ntuple_origin
-
-Files = str | os.PathLike[str] | Patterns
 
 
 def predict(
@@ -29,6 +27,7 @@ def predict(
     *,
     tree: str | None = None,
     friends: Files = (),
+    device: str = "cpu",
     overwrite: bool = False,
     resume: bool = False,
     scheduler: Any = None,
@@ -44,8 +43,8 @@ def predict(
         files: Paths, globs or URLs, or a text file that lists them.
         output: Gets `<stem>.root` for each file.
         tree: The files' tree, if they have several.
-        friends: Trees with further branches, as a sample's `friends`. The other arguments are
-            as for `train`.
+        friends: Trees with further branches, as a sample's `friends`.
+        device: `cpu`, `cuda`, `cuda:1` or `auto`. The other arguments are as for `train`.
 
     Returns:
         The number of entries in each ntuple that was written.
@@ -57,8 +56,8 @@ def predict(
         ['resonance.root']
     """
     with showing(progress) as shown:
-        predictor = load(run)
-        files_in = file_sources(_patterns(files), tree, (), _patterns(friends))
+        predictor = load(run, device)
+        files_in = file_sources(files, tree, friends=friends)
         sources = {Path(output, n): s for n, s in zip(file_names(files_in), files_in, strict=True)}
         shown.start("Checking files", len(sources))
         origins, totals, inputs = {}, {}, []
@@ -91,10 +90,6 @@ def predict(
             with ThreadPoolExecutor(min(workers.count, 32) if workers.remote else 1) as pool:
                 entries = (pool.map if workers.remote else map)(write, targets)
                 return dict(zip((target.path for target in targets), entries, strict=True))
-
-
-def _patterns(files: Files) -> Patterns:
-    return [files] if isinstance(files, str | os.PathLike) else files
 
 
 def _stamp(model: str, reader: Reader) -> str:

@@ -36,9 +36,11 @@ from hepnn.models.torch_state import torch_threads
 from hepnn.readers.arrays import chunk_of
 from hepnn.readers.base import Reader, SeveralTrees, Source
 from hepnn.readers.formats import open_reader
+from hepnn.readers.friends import is_qualified
 from hepnn.readers.shipping import Shipment, received, shipments
-from hepnn.readers.sources import file_sources
+from hepnn.readers.sources import Files, file_sources
 from hepnn.training.description import Probe, SampleRecord
+from hepnn.training.devices import choose_device
 
 Value = TypeVar("Value")
 Predicted = tuple[dict[str, Column], dict[str, str]]
@@ -56,11 +58,14 @@ class Predictor:
         names: The outputs that `predict` gives, beside `selected` and `fold`.
     """
 
-    def __init__(self, model: SavedModel) -> None:
-        self.model, self.networks = model, model.scorers
+    def __init__(self, model: SavedModel, device: str | None = None) -> None:
+        """With no `device`, the networks stay where they are."""
+        self.model, self.networks, self.device = model, model.scorers, device
+        for network in self.networks if device else ():
+            network.to(choose_device(device or "", ("device",)))
         self.digest, self.folder = model.digest, model.folder
         self.description = described = model.description
-        self.earlier = {name: Predictor(own) for name, own in model.earlier.items()}
+        self.earlier = {name: Predictor(own, device) for name, own in model.earlier.items()}
         described.selection.attach(self.earlier)
         self.named = outputs_of(described)
         self.names = self.named.names
@@ -72,22 +77,23 @@ class Predictor:
             assignment=described.layout.assignment,
         )
         self._range_check = RangeCheck(described.ranges)
-        self._rename = _agreed([sample.rename for sample in described.samples])
-        self._defaults = _agreed([sample.defaults for sample in described.samples])
+        self.rename = _agreed([sample.rename for sample in described.samples])
+        self.defaults = _agreed([sample.defaults for sample in described.samples])
         self._places = model.folder and (str(model.folder.absolute()), str(model.folder))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds where the model is, and each process loads it once."""
         if self._places is None:
             return Predictor, (self.model,)
-        return _shared, (Registrations(), self._places, self.digest)
+        return _shared, (Registrations(), self._places, self.digest, self.device or "cpu")
 
-    def predict(self, events: Any, tree: str | None = None) -> dict[str, Any]:
+    def predict(self, events: Any, tree: str | None = None, friends: Files = ()) -> dict[str, Any]:
         """Score events, each with the network that never trained on it.
 
         Args:
             events: An awkward array, NanoEvents, a dict of arrays, a DataFrame, or a path.
             tree: The file's tree, if it has several.
+            friends: Its friends, as in a sample. Default: those that it had in the run.
 
         Returns:
             The outputs, `selected` and `fold`, with one entry for each event. They are NumPy
@@ -99,10 +105,12 @@ class Predictor:
             >>> sorted(result)
             ['fold', 'score', 'selected']
         """
+        if friends and not isinstance(events, str | os.PathLike):
+            raise InputError("only files have friends; add their branches to the arrays")
         if is_lazy(events):
             return predict_lazily(self, events)
         if isinstance(events, str | os.PathLike):
-            readers = map(self.open, file_sources([events], tree))
+            readers = map(self.open, file_sources(events, tree, friends=friends))
             parts = [part for reader in readers for part in self.stream(reader)]
         else:
             reader = open_reader(Source("the events passed to predict", arrays=events))
@@ -112,6 +120,13 @@ class Predictor:
 
     def open(self, source: Source) -> Reader:
         """Open a file the way that the run's samples were, where it doesn't say itself."""
+        reader = self._open_tree(source)
+        known, own = self._sample_of(reader), replace(reader.source, tree=reader.tree)
+        if source.friends or not known or not (friends := known.friends.get(str(own))):
+            return reader
+        return open_reader(replace(own, friends=tuple(Source(*each) for each in friends)))
+
+    def _open_tree(self, source: Source) -> Reader:
         samples = self.description.samples
         if len(columns := {tuple(sample.columns) for sample in samples}) == 1:
             source = replace(source, columns=columns.pop())
@@ -247,13 +262,17 @@ class Predictor:
         name = str(replace(reader.source, tree=reader.tree))
         known = next((sample for sample in self.description.samples if name in sample.files), None)
         if known is None and name in self.description.inherited_files:
-            update = {"trained_on": True, "rename": self._rename, "defaults": self._defaults}
+            update = {"trained_on": True, "rename": self.rename, "defaults": self.defaults}
             return self.description.samples[0].model_copy(update=update)
         return known
 
     def _plan_for(self, chunk: Chunk, known: SampleRecord | None, keep: bool) -> Plan:
-        rename = {old: new for old, new in self._rename.items() if new not in chunk.names}
-        rename, defaults = (known.rename, known.defaults) if known else (rename, self._defaults)
+        rename = {
+            old: new
+            for old, new in self.rename.items()
+            if new not in chunk.names or is_qualified(old)
+        }
+        rename, defaults = (known.rename, known.defaults) if known else (rename, self.defaults)
         plan = replace(self._plan, rename=rename, defaults=defaults)
         if plan.selection.format1 and all(name in chunk.names for name in _HEPMC):
             # Format 1 took a HepMC file's first weight for the nominal one.
@@ -311,18 +330,19 @@ def _agreed(mappings: list[dict[str, Value]]) -> dict[str, Value]:
     return {k: v for k, v in merged.items() if all(m.get(k, v) == v for m in mappings)}
 
 
-def load(run: str | os.PathLike[str]) -> Predictor:
+def load(run: str | os.PathLike[str], device: str = "cpu") -> Predictor:
     """Open a finished run's networks. Nothing in the folder is executed.
 
     Args:
         run: The run's folder, or its `model` folder.
+        device: Where to score: `cpu`, `cuda`, `cuda:1` or `auto`.
 
     Examples:
         >>> import hepnn
         >>> hepnn.load("runs/quickstart").names
         ['score']
     """
-    predictor = Predictor(load_model(Path(run)))
+    predictor = Predictor(load_model(Path(run)), device)
     with at(file=os.fspath(run)):
         _require_same_code(predictor)
     return predictor
@@ -343,15 +363,15 @@ def _require_same_code(predictor: Predictor) -> None:
 _LOADING = threading.Lock()
 
 
-def _shared(_: Registrations, places: tuple[str, str], digest: str) -> Predictor:
+def _shared(_: Registrations, places: tuple[str, str], digest: str, device: str) -> Predictor:
     with _LOADING:
-        return _loaded_once(places, digest)
+        return _loaded_once(places, digest, device)
 
 
 @lru_cache(maxsize=16)
-def _loaded_once(places: tuple[str, str], digest: str) -> Predictor:
+def _loaded_once(places: tuple[str, str], digest: str, device: str) -> Predictor:
     """A batch job without the shared disk has the run at the relative path."""
-    predictor = load(next((place for place in places if Path(place).exists()), places[0]))
+    predictor = load(next((place for place in places if Path(place).exists()), places[0]), device)
     if predictor.model.digest != digest:
         raise InputError(f"the model in {places[0]} has changed since this predictor was loaded")
     return predictor

@@ -13,6 +13,7 @@ from hepnn.core.inputs import Inputs, batch
 from hepnn.core.layout import Angles
 from hepnn.models.base import Batch, Network
 from hepnn.models.invariants import wrapped
+from hepnn.models.torch_state import EXACT_FLOAT32
 
 
 def tensors(inputs: Inputs, rows: Array, device: torch.device | str = "cpu") -> dict[str, Tensor]:
@@ -117,7 +118,7 @@ def in_batches(
         order = np.lexsort([*counts[1:], lengths])  # similar lengths need little padding
     size = network.scoring_rows(int(lengths.max(initial=1)))
     result = np.empty((len(rows), columns), np.float32)
-    with torch.inference_mode():
+    with torch.inference_mode(), EXACT_FLOAT32:
         for start in range(0, len(rows), size):
             part = order[start : start + size]
             result[part] = work(tensors(inputs, rows[part], device)).cpu().numpy()

@@ -67,7 +67,11 @@ def train(
         isinstance(c, type) or not callable(c) for c in callbacks
     ):
         raise HepnnError(f"'callbacks' takes a list of functions, not {callbacks!r:.60}")
-    with settings.located(), joined() as ranks, workers_of(scheduler) as workers:
+    with (
+        settings.located(),
+        joined(settings.train.device) as ranks,
+        workers_of(scheduler) as workers,
+    ):
         if ranks.size > 1 and workers.remote:
             raise HepnnError("use torchrun or a scheduler, not both")
         setup = TrainingSetup(settings, load, () if ranks.rank else callbacks)

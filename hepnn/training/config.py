@@ -82,6 +82,8 @@ class ResolvedConfig:
     def replayable(self) -> Train:
         """With every default; training again with these gives the same networks."""
         settings, recipe = self.settings, self.recipe
+        if settings.device != "cpu":  # the run has to open on a machine without a GPU
+            settings = settings.model_copy(update={"device": "auto"})
         if self.fits_itself:
             patience = settings.patience or 60
             return settings.model_copy(

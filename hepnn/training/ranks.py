@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import TypeVar
@@ -37,16 +37,20 @@ ALONE = Ranks()
 
 
 @contextmanager
-def joined() -> Iterator[Ranks]:
+def joined(device: str) -> Iterator[Ranks]:
     """The ranks that torchrun started, if it did."""
     if "TORCHELASTIC_RUN_ID" not in os.environ or int(os.environ.get("WORLD_SIZE", "1")) < 2:
         yield ALONE
         return
-    if torch.cuda.is_available():
-        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+    backend = "gloo"  # left to itself, a build with an accelerator has none for the CPU
+    if device in ("auto", "cuda") and (gpus := torch.cuda.device_count()):
+        with suppress(RuntimeError):  # choose_device says why, or takes the CPU
+            torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % gpus)
+            if int(os.environ["LOCAL_WORLD_SIZE"]) <= gpus:  # NCCL refuses a shared GPU
+                backend = "cpu:gloo,cuda:nccl"
     if own := not distributed.is_initialized():
         # The others wait while the first rank reads the files.
-        distributed.init_process_group(timeout=timedelta(days=1))
+        distributed.init_process_group(backend, timeout=timedelta(days=1))
     try:
         yield Ranks(distributed.get_rank(), distributed.get_world_size())
     finally:

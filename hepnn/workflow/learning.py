@@ -43,6 +43,8 @@ Widths = Annotated[
     list[Annotated[int, Field(gt=0, le=16384)]], one_or_more(int), Field(max_length=64)
 ]
 
+DEVICES = r"^(auto|cpu|cuda(:\d+)?)$"
+
 
 def _share(value: float) -> float:
     if value >= 1 and value % 1:
@@ -245,7 +247,7 @@ class Train(Section):
     precision: Annotated[Precision, choice(Precision)] = "auto"
     """Of the products in training. `auto` is bfloat16 for classifiers where the hardware has it.
     Scoring is always float32."""
-    device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
+    device: str = Field("auto", pattern=DEVICES)
     """`auto` is `cuda` if there is one, else `cpu`."""
     seed: int = Field(0, ge=0, lt=2**32)
     """For initial weights and batches. Folds don't depend on it."""
