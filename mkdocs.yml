@@ -13,6 +13,7 @@ nav:
       - From a file to scores: tutorial.md
       - From scores to a result: four_leptons.md
   - Task guides:
+      - Your experiment's files: experiments.md
       - Classification: classification.md
       - Regression: regression.md
       - Finding the parents: assignment.md
@@ -28,6 +29,8 @@ nav:
       - From Python: python.md
       - Your own code: extending.md
       - Large data and batch systems: scale.md
+      - Remote files: remote.md
+      - From C++: cpp.md
       - Inside other programs: deployment.md
       - From TMVA and weaver: migrating.md
   - How it works:

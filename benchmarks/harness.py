@@ -69,10 +69,11 @@ def hepnn_job(release, processor, cores=None, **job):
 
 
 def root_program():
-    """ROOT, from HEPNN_TEST_ROOT or else from conda-forge."""
+    """ROOT with ONNX Runtime, from HEPNN_TEST_ROOT or else from conda-forge."""
     folder = Path(os.environ.get("HEPNN_TEST_ROOT") or cache_folder() / "peers" / "root")
     if not (folder / "bin/root").exists():
         command = ["micromamba", "create", "-yq", "-p", folder, "-c", "conda-forge", "root_base"]
+        command.append("onnxruntime-cpp=*=*cpu")
         subprocess.run(command, check=True)
     return folder / "bin/root"
 

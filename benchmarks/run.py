@@ -19,6 +19,7 @@ SCRIPTS = (
     "particles",
     "assignment",
     "analysis",
+    "deployment",
 )
 
 failed = []

@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 import uproot
 from events import REPOSITORY, blob, cli, jets, ntuple, root_macro, two_blobs, write
+from exports import assert_old_runtimes_agree, assert_the_header_agrees
 
 import hepnn
 from hepnn.core.inputs import batch
@@ -62,7 +63,7 @@ def nano(name, seed, mean, events=300):
     )
 
 
-def nano_run(model, mean=3, folds=2):
+def nano_run(model, mean=3, folds=2, name=None):
     return hepnn.train(
         {
             "samples": {"signal": nano("s.root", 0, mean), "background": nano("b.root", 1, mean)},
@@ -74,7 +75,8 @@ def nano_run(model, mean=3, folds=2):
             "model": model,
             "train": {} if model["type"] == "bdt" else {"steps": 20},
             "split": {"folds": folds} if folds > 1 else {"test": 0.5},
-        }
+        },
+        name,
     )
 
 
@@ -88,7 +90,7 @@ def nano_events(mode):
 def test_every_way_of_scoring_agrees(name, cluster):
     runtime = pytest.importorskip("onnxruntime")
     folds = 2 if name in ("dnn", "bdt") else 1  # each graph takes seconds to export
-    run = nano_run(NETWORKS[name], 40 if name == "crowded" else 3, folds)
+    run = nano_run(NETWORKS[name], 40 if name == "crowded" else 3, folds, name)
     written, predictor = ntuple(run.path / "ntuples/signal/s.root"), run.predictor
     predict(run.path, ["s.root"], "spread", scheduler=cluster)
     results = [predictor.predict("s.root"), ntuple("spread/s.root")]
@@ -97,16 +99,17 @@ def test_every_way_of_scoring_agrees(name, cluster):
         for key in (*predictor.names, "fold", "selected"):
             np.testing.assert_allclose(np.asarray(result[key]), written[key].to_numpy(), atol=1e-5)
 
-    export(run.path, "onnx")
-    manual = json.loads(Path("onnx/inputs.json").read_text())
-    assert sorted(path.name for path in Path("onnx").iterdir()) == [
+    export(run.path, out := f"{name}_out")
+    manual = json.loads(Path(out, "inputs.json").read_text())
+    assert {path.name for path in Path(out).iterdir()} == {
         *(f"fold{fold}.onnx" for fold in range(folds)),
         "inputs.json",
-    ]
+        f"{name}.h",
+    }
     rows = predictor.rows(next(predictor.open(hepnn.readers.base.Source("s.root")).chunks()))
     wanted = np.stack([written[key].to_numpy()[rows.entry] for key in manual["outputs"]], 1)
     for fold in range(folds):
-        session = runtime.InferenceSession(f"onnx/fold{fold}.onnx")
+        session = runtime.InferenceSession(f"{out}/fold{fold}.onnx")
         own = np.flatnonzero(written.fold.to_numpy()[rows.entry] == fold)
         for part in (own, own[:1]):
             np.testing.assert_allclose(
@@ -124,7 +127,9 @@ def test_every_way_of_scoring_agrees(name, cluster):
             atol=1e-5,
             rtol=1e-5,
         )
-    assert str(REPOSITORY).encode() not in Path("onnx/fold0.onnx").read_bytes()
+    assert str(REPOSITORY).encode() not in Path(out, "fold0.onnx").read_bytes()
+    assert_old_runtimes_agree(out)
+    assert_the_header_agrees(run, "s.root", written)
 
 
 @pytest.mark.parametrize("model", [{}, {"hidden": [4], "activation": "silu"}])

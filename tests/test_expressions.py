@@ -433,3 +433,7 @@ def test_definitions_are_the_same_before_and_after_a_selection(cut):
     everything, selected = (hepnn.read(EVENTS, **keys, select=s) for s in ([], cut))
     assert selected.x.tolist() == [6, -4]
     np.testing.assert_equal(selected.tolist(), everything[[0, 2]].tolist())
+
+
+def test_a_missing_constant_spreads_over_a_column():
+    assert value("pow(x, sqrt(-1))", {"x": np.array([1.0, 2.0])}) == [None, None]

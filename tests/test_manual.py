@@ -16,7 +16,8 @@ import awkward as ak
 import experiments
 import numpy as np
 import pytest
-from events import REPOSITORY, cli, jets, root_macro, toy_correction, write
+from events import REPOSITORY, cli, jets, toy_correction, write
+from exports import in_root
 
 import hepnn
 from hepnn.readers.sources import sample_sources
@@ -228,10 +229,8 @@ def test_every_snippet_runs(page, request):
         elif kind == "python":
             exec(code, {})
         elif kind == "cpp":
-            header = f'gInterpreter->Declare("#include \\"{REPOSITORY}/examples/fold.h\\"");'
-            root_macro(
-                f'{header} gROOT->ProcessLine(R"code({{{re.sub("//.*", "", code).replace(chr(10), " ")}}})code");'
-            )
+            headers = re.findall(r'#include "(.+)"', code) or ["examples/fold.h"]
+            assert re.fullmatch(r"\d*", in_root(headers, re.sub("#include.*", "", code)))
         else:
             assert kind == "sh"
             for words in filter(

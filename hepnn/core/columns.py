@@ -52,7 +52,7 @@ class Numbers(Column):
     def __init__(self, data: Any, absent: Array | None = None) -> None:
         self.data: Array = np.asarray(data)
         if absent is not None and self.data.shape != absent.shape:
-            self.data = np.broadcast_to(self.data, absent.shape)
+            self.data, absent = np.broadcast_arrays(self.data, absent)
         if absent is not None and self.kind == "f":
             self.data, absent = np.where(absent, np.nan, self.data), None
         self.absent = absent

@@ -28,10 +28,14 @@ def adapted(chunk: Chunk, rename: Mapping[str, str], defaults: Mapping[str, floa
     return Chunk(chunk.source, chunk.start, chunk.stop, {**defaults, **names}.keys(), read)
 
 
+def spellings(name: str) -> tuple[str, ...]:
+    """What a file may call a branch: Muon_pt is Muon.pt once it is zipped into records."""
+    return name, name.replace("_", ".", 1), name.replace(".", "_", 1)
+
+
 def stored_name(chunk: Chunk, name: str) -> str | None:
-    """The chunk's spelling of a branch: Muon_pt is Muon.pt once it is zipped into records."""
-    spellings = (name, name.replace("_", ".", 1), name.replace(".", "_", 1))
-    return next((spelling for spelling in spellings if spelling in chunk.names), None)
+    """The chunk's spelling of a branch."""
+    return next((spelling for spelling in spellings(name) if spelling in chunk.names), None)
 
 
 def without_sentinels(column: Column, sentinels: list[float]) -> Column:

@@ -20,7 +20,7 @@ from hepnn.features.combinatorics import as_lists, distances, merge, particles_i
 from hepnn.features.genealogy import flat_links, parents
 from hepnn.features.jets import cluster
 from hepnn.features.kinematics import ANGULAR
-from hepnn.features.particles import Particles, View, lazily
+from hepnn.features.particles import ParticleNames, Particles, View, lazily
 from hepnn.features.plausibility import checked
 from hepnn.workflow.particles import Entry, Particle
 
@@ -53,12 +53,18 @@ def from_members(members: Members, scope: "EventScope") -> Column:
     return shape.holding(_with_ancestry(shape, particles))
 
 
+def ancestry_fields(fields: Iterable[str]) -> tuple[str, str] | None:
+    """The mother link and the PDG id, if a collection has both."""
+    known = {name.lower(): name for name in fields}
+    link, species = (next((known[n] for n in names if n in known), None) for names in _ANCESTRY)
+    return (link, species) if link and species else None
+
+
 def _with_ancestry(lists: Lists, particles: Particles) -> Particles:
     """Adds `mother` and `parent` where the collection has mother links and PDG ids."""
-    known = {name.lower(): name for name in particles.fields}
-    link, species = (next((known[n] for n in names if n in known), None) for names in _ANCESTRY)
-    if link is None or species is None:
+    if not (fields := ancestry_fields(particles.fields)):
         return particles
+    link, species = fields
 
     def mothers() -> Array:
         return flat_links(lists, numbers(particles.field(link)).floats())
@@ -163,20 +169,21 @@ def _unfiltered(name: str, entry: Entry, scope: "EventScope") -> Column:
     return _like(column, seen)
 
 
+def kept_components(particles: ParticleNames, given: Iterable[str]) -> list[str]:
+    """Those that stay beside the `given` ones: the others in the same coordinates, and the mass."""
+    kept, given, energies = list(particles.components), set(given), {"mass", "e"}
+    if given - energies:
+        kept = ["pt", "phi", "eta"] if given & {"pt", "phi", "eta"} else ["px", "py", "pz"]
+        kept = [*kept, "mass"] if particles.momentum == "full" else kept[:2]
+    elif "rapidity" in kept and energies & set(kept):
+        kept[kept.index("rapidity")] = "pz"  # it was that of the stored mass; the momentum stays
+    return [name for name in kept if not (name in energies and given & energies)]
+
+
 def _with_components(inside: _Inside, texts: Mapping[str, str]) -> Particles:
-    """The other components in the same coordinates stay as they are, and so does the mass."""
     particles, given = inside.particles, {key: inside.each(text) for key, text in texts.items()}
-    kept = dict(particles.components)
-    if given.keys() - {"mass", "e"}:
-        names = ["pt", "phi", "eta"] if given.keys() & {"pt", "phi", "eta"} else ["px", "py", "pz"]
-        names = [*names, "mass"] if particles.momentum == "full" else names[:2]
-        kept = dict(lazily(names, particles.stored))
-    elif "rapidity" in kept and kept.keys() & {"mass", "e"}:
-        del kept["rapidity"]  # it was that of the stored mass; the momentum is what stays
-        kept["pz"] = partial(particles.stored, "pz")
-    if given.keys() & {"mass", "e"}:
-        kept = {key: make for key, make in kept.items() if key not in ("mass", "e")}
-    return particles.moved(kept | lazily(given, given.__getitem__))
+    kept = lazily(kept_components(particles, given), particles.stored)
+    return particles.moved({**kept, **lazily(given, given.__getitem__)})
 
 
 def _spelled_out(entry: Entry, scope: Scope) -> Column:

@@ -1,1 +1,1 @@
-"""Files for other programs: ONNX networks, evaluated inputs and generated events."""
+"""Files for other programs: ONNX networks, C++, evaluated inputs and generated events."""

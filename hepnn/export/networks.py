@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import warnings
 from contextlib import ExitStack
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -13,11 +14,13 @@ import torch
 from torch import nn
 
 from hepnn.core.columns import Array, Numbers
-from hepnn.core.errors import OutputError
+from hepnn.core.errors import InputWarning, OutputError
 from hepnn.core.layout import FEATURES
 from hepnn.core.progress import SILENT, Progress
 from hepnn.core.publishing import is_plain_file, protect
 from hepnn.events.folds import content_keys, id_keys
+from hepnn.export.cpp.code import NoCppForm
+from hepnn.export.cpp.header import Header, cpp_header
 from hepnn.inference.predictor import Predictor, load
 from hepnn.models.probes import probes
 from hepnn.writers.onnx_graph import OUTPUT, graph_inputs, input_names, run_graph, write_graph
@@ -35,8 +38,10 @@ def export(
     overwrite: bool = False,
     progress: Progress = SILENT,
 ) -> list[Path]:
-    """Write `fold<k>.onnx` and `inputs.json`. Nothing appears unless all agree with torch."""
+    """Write `fold<k>.onnx`, `inputs.json` and the C++ header, which has the run's name. Nothing
+    appears unless all networks agree with torch."""
     predictor = load(run)
+    header = _header(predictor)
     scorers, layout = predictor.model.scorers, predictor.description.layout
     paths = [Path(output, f"fold{k}.onnx") for k in range(len(scorers))]
     # An earlier export's further folds would look like this one's.
@@ -46,9 +51,8 @@ def export(
         if re.fullmatch(r"fold\d+", path.stem) and path not in paths
         if is_plain_file(path) and not export_objection(path)
     ]
-    manual, *targets = protect(
-        [Path(output, "inputs.json"), *paths, *stale], [], overwrite, export_objection
-    )
+    texts = [Path(output, "inputs.json"), *([Path(output, header.file)] if header else [])]
+    targets = protect([*paths, *stale, *texts], [], overwrite, export_objection)
     batches = [probes(scorers[0], layout, *shape, seed) for seed, shape in enumerate(SHAPES)]
     # Lists of 5, since torch would freeze a length of 0 or 1.
     longer = replace(
@@ -57,19 +61,39 @@ def export(
     example = probes(scorers[0], longer, 11, 5, len(SHAPES))
     progress.start("Exporting", len(scorers))
     with ExitStack() as stack:
-        described = stack.enter_context(manual.staged())  # first, so that it appears last
-        for scorer, target in zip(scorers, targets, strict=False):
+        # These come first, so that they appear last.
+        staged = [stack.enter_context(target.staged()) for target in targets[-len(texts) :]]
+        for fold, (scorer, target) in enumerate(zip(scorers, targets, strict=False)):
             partial = stack.enter_context(target.staged())
-            write_graph(scorer, layout, example, partial)
+            write_graph(scorer, layout, example, partial, f"{predictor.digest}/{fold}")
             seal(partial, ".onnx")
             for batch, found in zip(batches, run_graph(partial, layout, batches), strict=True):
                 _require_agreement(_outputs(scorer, batch), found, target.path)
             progress.advance(1)
-        described.write_text(json.dumps(_manual(predictor, batches[1]), indent=1), encoding="utf-8")
-        seal(described, ".json")
-        for target in targets[len(scorers) :]:
+        contents = [json.dumps(_manual(predictor, batches[1]), indent=1)]
+        contents += [header.text] if header else []
+        for partial, content, path in zip(staged, contents, texts, strict=True):
+            partial.write_text(content, encoding="utf-8")
+            seal(partial, path.suffix)
+        for target in targets[len(scorers) : -len(texts)]:
             target.remove()
-    return [*paths, Path(output, "inputs.json")]
+    return [*paths, *texts]
+
+
+def _header(predictor: Predictor) -> Header | None:
+    """Says what the C++ leaves to its caller."""
+    assert predictor.folder
+    folder = predictor.folder.resolve()
+    try:
+        header = cpp_header(predictor, (folder.parent if folder.name == "model" else folder).name)
+    except NoCppForm as error:
+        warnings.warn(f"There is no C++ header, since {error}", InputWarning, stacklevel=3)
+        return None
+    if header.arguments:
+        listed = "".join(f"\n  {argument}" for argument in header.arguments)
+        text = f"These have no C++ form, so {header.file} takes them as arguments:{listed}"
+        warnings.warn(text, InputWarning, stacklevel=3)
+    return header
 
 
 @torch.inference_mode()

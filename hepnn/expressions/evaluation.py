@@ -20,8 +20,8 @@ from hepnn.expressions.particle_functions import attribute, method
 from hepnn.features.combinatorics import merge
 from hepnn.features.particles import Particles
 
-_CONSTANTS = {"pi": np.pi, "true": True, "false": False, "kTRUE": True, "kFALSE": False}
-_OVER_INSTANCES = ("Sum$", "Length$", "Max$", "Min$", "MaxIf$", "MinIf$")
+CONSTANTS = {"pi": np.pi, "true": True, "false": False, "kTRUE": True, "kFALSE": False}
+OVER_INSTANCES = ("Sum$", "Length$", "Max$", "Min$", "MaxIf$", "MinIf$")
 _signature = cache(inspect.signature)
 
 
@@ -51,8 +51,8 @@ class Scope(ABC):
     def __getitem__(self, name: str) -> Column:
         if (column := self.find(name)) is not None:
             return column
-        if name in _CONSTANTS:
-            return Numbers(_CONSTANTS[name])
+        if name in CONSTANTS:
+            return Numbers(CONSTANTS[name])
         raise ExpressionError(f"unknown branch or name '{name}'. {self._hint(name)}")
 
     def _hint(self, name: str) -> str:
@@ -64,7 +64,7 @@ class Scope(ABC):
         """The value of an expression, with a row for each of this scope's."""
         try:
             with np.errstate(all="ignore"):
-                return repeated(_evaluate(parse(text, self.format1).tree, self), len(self))
+                return repeated(evaluate_tree(parse(text, self.format1).tree, self), len(self))
         except RecursionError:
             raise ExpressionError("names and expressions are nested too deeply") from None
 
@@ -79,9 +79,9 @@ class Scope(ABC):
         return value
 
 
-def _evaluate(node: ast.expr, scope: Scope) -> Column:
+def evaluate_tree(node: ast.expr, scope: Scope) -> Column:
     def value(child: ast.expr) -> Column:
-        return _evaluate(child, scope)
+        return evaluate_tree(child, scope)
 
     match node:
         case ast.Name(id=name):
@@ -89,7 +89,7 @@ def _evaluate(node: ast.expr, scope: Scope) -> Column:
         case ast.Constant(value=constant):
             return Numbers(constant)
         case ast.Attribute(value=owner, attr=name):
-            path = _dotted(node)
+            path = dotted_name(node)
             stored = scope.branch(path) if path else None
             return attribute(value(owner), name) if stored is None else stored
         case ast.BinOp(left=left, op=ast.BitAnd(), right=right) if not scope.format1:
@@ -136,22 +136,22 @@ def _select(lists: Column, node: ast.expr, index: Column, scope: Scope) -> Colum
     return indexing.select(lists, index)
 
 
-def _dotted(node: ast.expr) -> str | None:
+def dotted_name(node: ast.expr) -> str | None:
     if isinstance(node, ast.Attribute):
-        owner = _dotted(node.value)
+        owner = dotted_name(node.value)
         return owner and f"{owner}.{node.attr}"
     return node.id if isinstance(node, ast.Name) else None
 
 
 def _comparison(node: ast.Compare, scope: Scope) -> Column:
-    left, op, choices = _evaluate(node.left, scope), node.ops[0], node.comparators[0]
+    left, op, choices = evaluate_tree(node.left, scope), node.ops[0], node.comparators[0]
     if isinstance(op, ast.In | ast.NotIn):
         if not isinstance(choices, ast.List | ast.Tuple) or not choices.elts:
             raise ExpressionError("'in' needs values in brackets: abs(pdgId) in [11, 13]")
-        matches = (operators.compare(ast.Eq(), left, _evaluate(c, scope)) for c in choices.elts)
+        matches = (operators.compare(ast.Eq(), left, evaluate_tree(c, scope)) for c in choices.elts)
         found = reduce(partial(operators.logic, False), matches)
         return found if isinstance(op, ast.In) else operators.logical_not(found)
-    operands = [left, *(_evaluate(operand, scope) for operand in node.comparators)]
+    operands = [left, *(evaluate_tree(operand, scope) for operand in node.comparators)]
     steps = zip(node.ops, pairwise(operands), strict=True)
     return reduce(
         partial(operators.logic, True), (operators.compare(op, *pair) for op, pair in steps)
@@ -159,12 +159,12 @@ def _comparison(node: ast.Compare, scope: Scope) -> Column:
 
 
 def _call(node: ast.Call, scope: Scope) -> Column:
-    arguments = [_evaluate(argument, scope) for argument in node.args]
-    keywords = {str(word.arg): _evaluate(word.value, scope) for word in node.keywords}
+    arguments = [evaluate_tree(argument, scope) for argument in node.args]
+    keywords = {str(word.arg): evaluate_tree(word.value, scope) for word in node.keywords}
     if isinstance(node.func, ast.Name):
         name = node.func.id
     elif isinstance(node.func, ast.Attribute):
-        name, owner = node.func.attr, _evaluate(node.func.value, scope)
+        name, owner = node.func.attr, evaluate_tree(node.func.value, scope)
         of_list = isinstance(owner, Lists) and name == "size"
         if isinstance(innermost(owner), Particles) and not arguments and not of_list:
             return attribute(owner, name) if scope.format1 else method(owner, name)
@@ -184,7 +184,7 @@ def _call(node: ast.Call, scope: Scope) -> Column:
     if function is reductions.count and not scope.format1:
         reductions.refuse_flags(*arguments, *keywords.values())
     result = function(*arguments, **keywords)
-    if name in _OVER_INSTANCES and not scope.format1:
+    if name in OVER_INSTANCES and not scope.format1:
         for past_the_end in _past_the_end(node.args, scope):
             result = where(past_the_end, Numbers(0), result)
     return result
@@ -193,13 +193,19 @@ def _call(node: ast.Call, scope: Scope) -> Column:
 def _past_the_end(nodes: Iterable[ast.AST], scope: Scope) -> Iterator[Column]:
     """For each single index among these, the rows whose list is too short for it. TTree::Draw
     has no value there, so there is nothing to sum or to count."""
+    for node in subscripts(nodes):
+        lists, index = evaluate_tree(node.value, scope), evaluate_tree(node.slice, scope)
+        if isinstance(lists, Lists) and isinstance(index, Numbers) and index.kind != "b":
+            found = indexing.select(lists.holding(Numbers(lists.positions)), index)
+            yield Numbers(found.missing())
+
+
+def subscripts(nodes: Iterable[ast.AST]) -> Iterator[ast.Subscript]:
+    """Those that can leave the Sum$ or the like, whose arguments these are, without a value."""
     for node in nodes:
         if isinstance(node, ast.Call) and canonical(getattr(node.func, "id", "")) == "default":
             continue
         if isinstance(node, ast.Subscript) and not isinstance(node.slice, ast.Slice):
-            lists, index = _evaluate(node.value, scope), _evaluate(node.slice, scope)
-            if isinstance(lists, Lists) and isinstance(index, Numbers) and index.kind != "b":
-                found = indexing.select(lists.holding(Numbers(lists.positions)), index)
-                yield Numbers(found.missing())
-        if getattr(getattr(node, "func", None), "id", "") not in _OVER_INSTANCES:
-            yield from _past_the_end(ast.iter_child_nodes(node), scope)
+            yield node
+        if getattr(getattr(node, "func", None), "id", "") not in OVER_INSTANCES:
+            yield from subscripts(ast.iter_child_nodes(node))

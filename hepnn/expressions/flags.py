@@ -29,7 +29,7 @@ def _is_literal(node: ast.expr) -> bool:
     return not any(isinstance(part, ast.Name) for part in ast.walk(node))
 
 
-def _inverted(node: ast.expr) -> ast.expr | None:
+def inverted(node: ast.expr) -> ast.expr | None:
     """The x of ~x. ROOT's !x is parsed as ~+x, and doesn't count."""
     match node:
         case ast.UnaryOp(op=ast.Invert(), operand=ast.UnaryOp(op=ast.UAdd())):
@@ -62,7 +62,7 @@ def complement(node: ast.expr, column: Column) -> Column:
 
 def both(left: ast.expr, right: ast.expr, value: Callable[[ast.expr], Column]) -> Column:
     """left & right: `and` if either is a condition, and else the bits that they share."""
-    operands = [(value(_inverted(node) or node), _inverted(node)) for node in (left, right)]
+    operands = [(value(inverted(node) or node), inverted(node)) for node in (left, right)]
     if any(_is_condition(column) for column, _ in operands):
         return logic(True, *(logical_not(c) if negated else c for c, negated in operands))
     # A ~ goes to the right. Of two, the one that stays on the left has to stand on its own.

@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial, reduce
 
 import numpy as np
@@ -18,12 +19,20 @@ from hepnn.features.particles import concatenate
 Function = Callable[..., Column]
 
 
-def _unary(ufunc: Callable[..., np.ndarray]) -> Function:
-    return lambda x: elementwise(lambda c: Numbers(ufunc(numbers(c).floats())), x)
+@dataclass(frozen=True)
+class Elementwise:
+    """A function of float64 numbers, in NumPy and in C++. It is missing where an argument is."""
 
+    numpy: Callable[..., np.ndarray]
+    cpp: str
+    """With {0}, {1} and so on for the arguments."""
 
-def _binary(ufunc: Callable[..., np.ndarray]) -> Function:
-    return lambda x, y: numeric(ufunc, x, y)
+    def on_columns(self) -> Function:
+        if "{2}" in self.cpp:
+            return lambda x, low, high: numeric(self.numpy, x, low, high)
+        if "{1}" in self.cpp:
+            return lambda x, y: numeric(self.numpy, x, y)
+        return lambda x: elementwise(lambda c: Numbers(self.numpy(numbers(c).floats())), x)
 
 
 def _extreme(ufunc: np.ufunc) -> Function:
@@ -80,50 +89,55 @@ def image(pixels: Column, height: Column, width: Column) -> Column:
     return Lists(np.arange(len(lists) + 1) * rows, grid)
 
 
-_MATHEMATICS: dict[str, Function] = {
-    "abs": _unary(np.abs),
-    "sqrt": _unary(np.sqrt),
-    "exp": _unary(np.exp),
-    "log": _unary(np.log),
-    "log2": _unary(np.log2),
-    "log10": _unary(np.log10),
-    "log1p": _unary(np.log1p),
-    "sin": _unary(np.sin),
-    "cos": _unary(np.cos),
-    "tan": _unary(np.tan),
-    "asin": _unary(np.arcsin),
-    "acos": _unary(np.arccos),
-    "atan": _unary(np.arctan),
-    "sinh": _unary(np.sinh),
-    "cosh": _unary(np.cosh),
-    "tanh": _unary(np.tanh),
-    "asinh": _unary(np.arcsinh),
-    "acosh": _unary(np.arccosh),
-    "atanh": _unary(np.arctanh),
-    "floor": _unary(np.floor),
-    "ceil": _unary(np.ceil),
-    "round": _unary(lambda x: np.trunc(x + np.copysign(0.5, x))),  # halves go up, as in C++
-    "int": whole_part,
-    "nint": _unary(np.rint),  # halves go to the even number
-    "fmod": _binary(np.fmod),
-    "phi_mpi_pi": _unary(lambda x: x - 2 * np.pi * np.floor(x / (2 * np.pi) + 0.5)),
-    "sign": _unary(np.sign),
-    "sq": _unary(np.square),
-    "atan2": _binary(np.arctan2),
-    "hypot": _binary(np.hypot),
-    "copysign": _binary(np.copysign),
-    "pow": lambda x, y: binary(ast.Pow(), x, y),
-    "clip": lambda x, low, high: numeric(np.clip, x, low, high),
-    "min": _extreme(np.minimum),
-    "max": _extreme(np.maximum),
-    "pi": lambda: Numbers(np.pi),
+MATHEMATICS = {
+    "abs": Elementwise(np.abs, "std::fabs({0})"),
+    "sqrt": Elementwise(np.sqrt, "std::sqrt({0})"),
+    "exp": Elementwise(np.exp, "std::exp({0})"),
+    "log": Elementwise(np.log, "std::log({0})"),
+    "log2": Elementwise(np.log2, "std::log2({0})"),
+    "log10": Elementwise(np.log10, "std::log10({0})"),
+    "log1p": Elementwise(np.log1p, "std::log1p({0})"),
+    "sin": Elementwise(np.sin, "std::sin({0})"),
+    "cos": Elementwise(np.cos, "std::cos({0})"),
+    "tan": Elementwise(np.tan, "std::tan({0})"),
+    "asin": Elementwise(np.arcsin, "std::asin({0})"),
+    "acos": Elementwise(np.arccos, "std::acos({0})"),
+    "atan": Elementwise(np.arctan, "std::atan({0})"),
+    "sinh": Elementwise(np.sinh, "std::sinh({0})"),
+    "cosh": Elementwise(np.cosh, "std::cosh({0})"),
+    "tanh": Elementwise(np.tanh, "std::tanh({0})"),
+    "asinh": Elementwise(np.arcsinh, "std::asinh({0})"),
+    "acosh": Elementwise(np.arccosh, "std::acosh({0})"),
+    "atanh": Elementwise(np.arctanh, "std::atanh({0})"),
+    "floor": Elementwise(np.floor, "std::floor({0})"),
+    "ceil": Elementwise(np.ceil, "std::ceil({0})"),
+    "round": Elementwise(  # halves go up
+        lambda x: np.trunc(x + np.copysign(0.5, x)), "std::trunc({0} + std::copysign(0.5, {0}))"
+    ),
+    "nint": Elementwise(np.rint, "std::rint({0})"),  # halves go to the even number
+    "phi_mpi_pi": Elementwise(
+        lambda x: x - 2 * np.pi * np.floor(x / (2 * np.pi) + 0.5),
+        "{0} - 2 * pi * std::floor({0} / (2 * pi) + 0.5)",
+    ),
+    "sign": Elementwise(np.sign, "{0} > 0 ? 1.0 : {0} < 0 ? -1.0 : {0} + 0.0"),
+    "sq": Elementwise(np.square, "{0} * {0}"),
+    "fmod": Elementwise(np.fmod, "std::fmod({0}, {1})"),
+    "atan2": Elementwise(np.arctan2, "std::atan2({0}, {1})"),
+    "hypot": Elementwise(np.hypot, "std::hypot({0}, {1})"),
+    "copysign": Elementwise(np.copysign, "std::copysign({0}, {1})"),
+    "clip": Elementwise(np.clip, "std::fmin(std::fmax({0}, {1}), {2})"),
 }
 
 FUNCTIONS: Registry[Function] = Registry(
     "function",
     "hepnn.functions",
     {
-        **_MATHEMATICS,
+        **{name: function.on_columns() for name, function in MATHEMATICS.items()},
+        "int": whole_part,
+        "pow": lambda x, y: binary(ast.Pow(), x, y),
+        "min": _extreme(np.minimum),
+        "max": _extreme(np.maximum),
+        "pi": lambda: Numbers(np.pi),
         "where": where,
         "default": default,
         "is_missing": is_missing,

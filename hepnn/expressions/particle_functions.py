@@ -9,7 +9,7 @@ from hepnn.expressions.operators import numbers, numeric
 from hepnn.features import combinatorics, kinematics
 from hepnn.features.combinatorics import as_lists, particles_in
 from hepnn.features.kinematics import CARTESIAN
-from hepnn.features.particles import Particles, add, component_name
+from hepnn.features.particles import Particles, add
 
 MATCHING_RADIUS = 0.4
 PAIR_BYTES = 350  # two four-vectors, their sum and what is derived from it
@@ -22,13 +22,11 @@ def attribute(column: Column, name: str) -> Column:
 
 
 def method(column: Column, name: str) -> Column:
-    """ROOT's p.Pt() and the like. They come from the four-vector, whatever else is stored."""
+    """ROOT's p.Pt() and the like."""
 
     def apply(content: Column) -> Column:
         particles = particles_in(content)
-        quantity = component_name(name) if particles.components else None
-        if name == "Rho" and quantity and not particles.view.genvector:
-            quantity = "p"
+        quantity = particles.method(name)
         return Numbers(particles[quantity]) if quantity else particles.field(name)
 
     return elementwise(apply, column)

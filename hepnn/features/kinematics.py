@@ -31,27 +31,20 @@ def _root(square: Any) -> Any:
     return np.sqrt(np.maximum(square, 0))
 
 
-def _sinh(x: Array) -> Array:
+def _sinh(x: Any) -> Any:
     # Twice as fast as np.sinh without AVX-512. The error in pz stays under 10⁻¹⁵ of the momentum.
     growth = np.exp(x)
-    return np.asarray((growth - 1 / growth) / 2)
+    return (growth - 1 / growth) / 2
 
 
 def _wrapped(angle: Any) -> Any:
     return angle - 2 * np.pi * np.rint(angle / (2 * np.pi))
 
 
-Component = Callable[[str], Array]
+Component = Callable[[str], Any]
 
 
-def _from_vector(name: str, c: Component, defined: Array, **energy: Array) -> Array:
-    """The quantity is missing where it isn't `defined`; vector would give 0 or 1."""
-    return np.where(
-        defined, getattr(as_vector(pt=c("pt"), phi=0, pz=c("pz"), **energy), name), np.nan
-    )
-
-
-DERIVED: dict[str, Callable[[Component], Array]] = {
+DERIVED: dict[str, Callable[[Component], Any]] = {
     # These run on every particle of most workflows, and each step is worked out only once.
     # One tangent gives both, and NumPy vectorises it where it doesn't sin and cos.
     "_tangent": lambda c: np.tan(c("phi") / 2),
@@ -74,11 +67,13 @@ DERIVED: dict[str, Callable[[Component], Array]] = {
     "rapidity": lambda c: np.arcsinh(c("pz") / c("mt")),
     "theta": lambda c: np.arctan2(c("pt"), c("pz")),
     "gamma": lambda c: c("e") / c("mass"),
-    "costheta": lambda c: _from_vector("costheta", c, c("p") > 0),
-    "et": lambda c: _from_vector("et", c, c("p") > 0, e=c("e")),
-    "beta": lambda c: _from_vector("beta", c, c("p") + np.abs(c("e")) > 0, e=c("e")),
+    # These are missing for a null vector, where vector gives 0 or 1.
+    "costheta": lambda c: c("pz") / c("p"),
+    "et": lambda c: c("e") * c("pt") / c("p"),
+    "beta": lambda c: c("p") / c("e"),
 }
-"""Each quantity from others. Any complete set of components ends the recursion."""
+"""Each quantity from others. Any complete set of components ends the recursion. An export prints
+these as C++, so they use only operators and NumPy's elementary functions."""
 
 LONGITUDINAL = ("pz", "eta", "rapidity", "theta", "costheta")
 """Any one of them completes a transverse momentum."""
@@ -87,7 +82,7 @@ ANGULAR = frozenset({"phi", *LONGITUDINAL[1:]})
 TRANSVERSE = frozenset({"px", "py", "pt", "phi", "pt2", "_tangent", "_reach"})
 
 
-def formula(name: str, stored: Collection[str]) -> Callable[[Component], Array]:
+def formula(name: str, stored: Collection[str]) -> Callable[[Component], Any]:
     """How to derive a quantity. pz comes from whichever longitudinal component is `stored`."""
     if name != "pz" or "eta" in stored:
         return DERIVED[name]
@@ -104,7 +99,7 @@ def derive(name: str, **components: Any) -> Array:
     """Any quantity in `DERIVED` from a complete set of components."""
     if name in components:
         return np.asarray(components[name], np.float64)
-    return DERIVED[name](lambda other: derive(other, **components))
+    return np.asarray(DERIVED[name](lambda other: derive(other, **components)))
 
 
 def _is_vector(value: Any) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from hepnn.features.kinematics import CARTESIAN, DERIVED, LONGITUDINAL, TRANSVER
 
 Momentum = Literal["full", "transverse", "none"]
 Fields = Mapping[str, Callable[[], Column]]
+Made = TypeVar("Made")
 
 QUANTITIES = [name for name in DERIVED if not name.startswith("_")]
 ALIASES = {"m": "mass", "energy": "e", "m2": "mass2", "perp": "pt", "rho": "pt"}
@@ -39,8 +40,47 @@ class View:
     genvector: bool = False
 
 
-class Particles(Column):
-    """`components` are the stored parts of the momentum and `fields` whatever else is known."""
+class ParticleNames:
+    """What the names of a particle's parts mean. `components` are the stored parts of the
+    momentum and `fields` whatever else is known."""
+
+    components: Mapping[str, Callable[[], Any]]
+    fields: Mapping[str, Callable[[], Any]]
+    view: View
+
+    @property
+    def momentum(self) -> Momentum:
+        if not self.components:
+            return "none"
+        return "full" if self.components.keys() & LONGITUDINAL else "transverse"
+
+    @property
+    def charged(self) -> bool:
+        return "charge" in map(str.lower, self.fields)
+
+    def resolve(self, name: str) -> tuple[str | None, str | None]:
+        """The kinematic quantity or the field that `.name` is: a declared attribute, else a
+        quantity, else any other field."""
+        component = component_name(name) if self.components else None
+        # A stored p or mt may be another quantity, but a stored component needs its units.
+        derived = name not in self.fields or component in (*CARTESIAN, "pt", "eta", "phi", "mass")
+        if component is not None and derived and name not in self.view.attributes:
+            return component, None
+        if name in self.fields:
+            return None, name
+        spellings = [field for field in self.fields if field.lower() == name.lower()]
+        return self.resolve(spellings[0]) if len(spellings) == 1 else (None, None)
+
+    def method(self, name: str) -> str | None:
+        """The quantity that ROOT's `.Name()` is. It comes from the four-vector, whatever else is
+        stored."""
+        quantity = component_name(name) if self.components else None
+        return "p" if name == "Rho" and quantity and not self.view.genvector else quantity
+
+
+class Particles(ParticleNames, Column):
+    components: Fields
+    fields: Fields
 
     def __init__(
         self,
@@ -71,12 +111,6 @@ class Particles(Column):
 
     def describe(self) -> str:
         return "a particle"
-
-    @property
-    def momentum(self) -> Momentum:
-        if not self.components:
-            return "none"
-        return "full" if self.components.keys() & LONGITUDINAL else "transverse"
 
     def missing(self) -> Array:
         return np.asarray(np.isnan(self["pt"])) if self.components else super().missing()
@@ -110,21 +144,17 @@ class Particles(Column):
             )
         if name == "mass" and "e" not in self.components:
             return np.where(self.missing(), np.nan, 0.0)
-        return formula(name, self.components)(self.__getitem__)
+        return np.asarray(formula(name, self.components)(self.__getitem__))
 
     def find(self, name: str, widened: bool = True) -> Column | None:
-        """A declared attribute, else a kinematic quantity, else any other field."""
-        component = component_name(name) if self.components else None
-        # A stored p or mt may be another quantity, but a stored component needs its units.
-        derived = name not in self.fields or component in (*CARTESIAN, "pt", "eta", "phi", "mass")
-        if component is not None and derived and name not in self.view.attributes:
-            return Numbers(self[component] if widened else self.stored(component).operand())
-        if name not in self.fields:
-            spellings = [field for field in self.fields if field.lower() == name.lower()]
-            return self.find(spellings[0]) if len(spellings) == 1 else None
-        if name not in self._fields:
-            self._fields[name] = repeated(self.fields[name](), self.length)
-        return self._fields[name]
+        quantity, field = self.resolve(name)
+        if quantity is not None:
+            return Numbers(self[quantity] if widened else self.stored(quantity).operand())
+        if field is None:
+            return None
+        if field not in self._fields:
+            self._fields[field] = repeated(self.fields[field](), self.length)
+        return self._fields[field]
 
     def names(self) -> list[str]:
         return [*(QUANTITIES if self.components else ()), *self.fields]
@@ -133,10 +163,6 @@ class Particles(Column):
         if (found := self.find(name)) is None:
             raise ExpressionError(f"the particle has no '{name}'. {suggestion(name, self.names())}")
         return found
-
-    @property
-    def charged(self) -> bool:
-        return "charge" in map(str.lower, self.fields)
 
     def charge(self) -> Array:
         column = self.field("charge")
@@ -171,12 +197,12 @@ class Particles(Column):
         return Particles(self.length, components, self.fields, self.view, self.absent)
 
 
-def lazily(names: Iterable[str], make: Callable[[str], Column]) -> dict[str, Callable[[], Column]]:
+def lazily(names: Iterable[str], make: Callable[[str], Made]) -> dict[str, Callable[[], Made]]:
     """For each name, a function that makes its column."""
     return {name: (lambda name=name: make(name)) for name in names}  # type: ignore[misc]
 
 
-def additive_components(*particles: Particles) -> tuple[str, ...]:
+def additive_components(*particles: ParticleNames) -> tuple[str, ...]:
     """The Cartesian components that all of these have."""
     return CARTESIAN if all(p.momentum == "full" for p in particles) else CARTESIAN[:2]
 
@@ -224,18 +250,25 @@ def _concatenate_particles(parts: Sequence[Particles], absent: Array | None) -> 
             ]
         )
 
+    components, fields, view = joined_parts(parts)
+    return Particles(
+        sum(map(len, parts)),
+        lazily(components, lambda name: Numbers(np.concatenate([part[name] for part in parts]))),
+        lazily(fields, field),
+        view,
+        absent,
+    )
+
+
+def joined_parts(parts: Sequence[ParticleNames]) -> tuple[list[str], list[str], View]:
+    """The components, the fields and the view of a list that holds all of these."""
     names: Iterable[str] = parts[0].components
     if any(part.components.keys() != parts[0].components.keys() for part in parts):
         full = parts[0].momentum == "full"
         names = (*CARTESIAN, "pt", "eta", "phi", "mass") if full else ("pt", "phi")
-    return Particles(
-        sum(map(len, parts)),
-        lazily(names, lambda name: Numbers(np.concatenate([part[name] for part in parts]))),
-        lazily(dict.fromkeys(name for part in parts for name in part.fields), field),
-        View(
-            tuple(dict.fromkeys(name for part in parts for name in part.view.attributes)),
-            in_gev=all(part.view.in_gev for part in parts),
-            genvector=all(part.view.genvector for part in parts),
-        ),
-        absent,
+    view = View(
+        tuple(dict.fromkeys(name for part in parts for name in part.view.attributes)),
+        in_gev=all(part.view.in_gev for part in parts),
+        genvector=all(part.view.genvector for part in parts),
     )
+    return list(names), list(dict.fromkeys(name for part in parts for name in part.fields)), view

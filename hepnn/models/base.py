@@ -144,6 +144,10 @@ class Network(nn.Module):
     def forward(self, batch: Batch) -> Tensor:
         raise NotImplementedError
 
+    def prepare_export(self) -> None:
+        """Called on a copy that is about to be exported. It may take another form that gives the
+        same outputs."""
+
     def penalty(self, rows: float) -> Tensor | float:
         """A term to add to the loss, for that effective number of training events."""
         return 0.0

@@ -12,6 +12,7 @@ from hepnn.core.layout import Layout
 from hepnn.models.base import ACTIVATIONS, Batch, Calibrated, Network, Recipe, rows_holding
 from hepnn.models.context import Context
 from hepnn.models.embedding import ALL, QuantileEmbedding
+from hepnn.models.exported_dnn import ExportedNetworks
 from hepnn.models.flattening import Flatten
 from hepnn.models.layers import Head, MemberLinear, full_precision
 from hepnn.models.shortcuts import is_scoring, linear, scoring_fast
@@ -44,7 +45,7 @@ class DNN(Network):
             widths = [nodes or 64] * (depth or 2)
             flatten = Flatten(layout, features)
             embedding = QuantileEmbedding(flatten.width, bins or 24, curves or 3)
-            self.body = _GatedNetworks(
+            self.body = GatedNetworks(
                 flatten, embedding, widths, outputs, members or 8, activation, dropout
             )
         elif nodes or depth or members or bins or curves:
@@ -98,30 +99,35 @@ class DNN(Network):
                 patience=1,
                 recycling=True,
             )
-        if regression or not isinstance(self.body, _GatedNetworks):
+        if regression or not isinstance(self.body, GatedNetworks):
             return recipe
         steps = max(int(3.3 * rows**0.5), 6 * rows // recipe.batch_size)
         rate = 2e-2 * min((rows / (3 * FEW_ROWS)) ** 0.5, 1, (50_000 / rows) ** 0.3)
         return replace(recipe, steps=steps, learning_rate=rate)
 
     def study(self, batch: Batch, labels: Tensor) -> None:
-        if isinstance(self.body, _GatedNetworks):
+        if isinstance(self.body, GatedNetworks):
             self.body.scaling.study(self.body.flatten(batch), labels)
 
     def scoring_rows(self, particles: int) -> int:
-        if isinstance(self.body, _GatedNetworks):
+        if isinstance(self.body, GatedNetworks):
             return rows_holding(120_000 * (1 + bool(self.layout.groups)), self.body.flatten.width)
         return min(super().scoring_rows(particles), 2048)
 
     def member_outputs(self, batch: Batch) -> Tensor:
         result: Tensor = self.body(batch)
-        return result if isinstance(self.body, _GatedNetworks) else result[None]
+        return result if isinstance(self.body, GatedNetworks) else result[None]
 
     def forward(self, batch: Batch) -> Tensor:
-        return self.member_outputs(batch).mean(0)
+        result: Tensor = self.body(batch)
+        return result.mean(0) if isinstance(self.body, GatedNetworks) else result
+
+    def prepare_export(self) -> None:
+        if isinstance(self.body, GatedNetworks):
+            self.body = ExportedNetworks(self.body)
 
     def penalty(self, rows: float) -> Tensor | float:
-        if not isinstance(self.body, _GatedNetworks):
+        if not isinstance(self.body, GatedNetworks):
             return 0.0
         # A lasso on the gates switches off the inputs that only carry noise.
         lasso = torch.mul(self.body.gates.abs().sum(1).mean(), 0.08 / rows**0.5)
@@ -156,7 +162,7 @@ def mlp_of(network: nn.Module) -> MLP | None:
     return MLP(inputs, layers, network.activation, network.dropout)
 
 
-class _GatedNetworks(Calibrated):
+class GatedNetworks(Calibrated):
     """Small networks on one embedding. Each scales every input by a gate of its own."""
 
     def __init__(
@@ -181,6 +187,11 @@ class _GatedNetworks(Calibrated):
     def calibrate(self, batch: Batch) -> None:
         self.scaling.calibrate(self.flatten(batch), self.flatten.derived)
 
+    def gated_weight(self) -> Tensor:
+        """The first layer's, as [members, columns, channels, nodes]."""
+        weight = torch.unflatten(self.first.weight, 1, (self.flatten.width, -1))
+        return weight * self.gates[..., None]
+
     def _occupied(self, x: Tensor) -> Tensor | slice:
         """The columns to work on. In scoring, a batch leaves most of a list's places empty."""
         if self.flatten.layout.groups and is_scoring(x):
@@ -188,8 +199,7 @@ class _GatedNetworks(Calibrated):
         return ALL
 
     def forward(self, batch: Batch) -> Tensor:
-        x = self.flatten(batch)
-        gated = torch.unflatten(self.first.weight, 1, (x.shape[1], -1)) * self.gates[..., None]
+        x, gated = self.flatten(batch), self.gated_weight()
         first_bias: Tensor = self.first.bias
         columns = self._occupied(x)
         with full_precision(x):

@@ -126,6 +126,17 @@ class QuantileEmbedding(nn.Module):
         """[columns, channels]."""
         return self.absent * self.seen_absent
 
+    @property
+    def has_further(self) -> bool:
+        return bool(len(self.narrow) or len(self.codes.columns))
+
+    def further(self, x: Tensor, ranks: Tensor, columns: Tensor | slice = ALL) -> Tensor:
+        """What narrow combinations and codes add to the curves: [columns, curves, rows]."""
+        further = x.new_zeros(x.shape[1], self.channels - 1, x.shape[0])
+        further[self.narrow_places, -1] = 2 * signed_log(self.narrow[:, columns] @ ranks)
+        further[self.codes.columns] += self.codes(x.T)
+        return further[columns]
+
     def forward(self, x: Tensor, columns: Tensor | slice = ALL) -> Tensor:
         """[rows, all columns] to [columns, channels, rows]. The others have to be missing."""
         own = x.T[columns].contiguous()
@@ -138,11 +149,7 @@ class QuantileEmbedding(nn.Module):
         beyond = (filled - high).clamp_(min=0) * up + (filled - low).clamp_(max=0) * down
         ranks = embedded[:, 0].detach() + signed_log(beyond.clamp(-UNLIMITED, UNLIMITED))
         curves = embedded[:, 1:]
-        if len(self.narrow) or len(self.codes.columns):
-            further = x.new_zeros(x.shape[1], self.channels - 1, x.shape[0])
-            differences = self.narrow[:, columns] @ torch.where(missing, 0, ranks)
-            further[self.narrow_places, -1] = 2 * signed_log(differences)
-            further[self.codes.columns] += self.codes(x.T)
-            curves = curves + further[columns]
+        if self.has_further:
+            curves = curves + self.further(x, torch.where(missing, 0, ranks), columns)
         embedded = torch.cat([ranks[:, None], curves], 1)
         return torch.where(missing[:, None], self.when_missing[columns, :, None], embedded)

@@ -226,10 +226,11 @@ class Run:
         overwrite: bool = False,
         progress: ProgressLike = None,
     ) -> list[Path]:
-        """Write each fold's network as ONNX, as `hepnn export` does. It needs the `onnx` extra.
+        """Write the networks as ONNX and the rest as C++, as `hepnn export` does. It needs the
+        `onnx` extra.
 
         Args:
-            output: The folder for `fold<k>.onnx` and `inputs.json`.
+            output: The folder for `fold<k>.onnx`, `inputs.json` and `<the run's name>.h`.
             overwrite: Replace an earlier export there.
             progress: As for `train`.
 

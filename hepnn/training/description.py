@@ -1,5 +1,6 @@
 """What a saved model says of the workflow that made it."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,18 @@ class SampleRecord(BaseModel):
     columns: list[str]
     rename: dict[str, str]
     defaults: dict[str, bool | int | float]
+    friends: dict[str, list[tuple[str, str | None]]] = {}
+    """Each one's path and tree, for those of `files` that have any."""
+
+
+@dataclass(frozen=True)
+class BranchType:
+    kind: str
+    """NumPy's letter."""
+    depth: int = 0
+    """0 for a number, 1 for a list, and 2 for a list of lists."""
+    width: int = 0
+    """The length of the inner lists, if all that were seen have the same."""
 
 
 class Probe(BaseModel, ser_json_inf_nan="constants"):
@@ -66,6 +79,8 @@ class Description(BaseModel):
     inherited_files: list[str] = []
     """What the runs that this one started from, or learned from, were trained on."""
     probe: Probe | None = None
+    branches: dict[str, BranchType | None] | None = None
+    """Those of a training file, for the C++ header. Only those that scoring reads have a type."""
 
     @property
     def trained_files(self) -> set[str]:
@@ -91,6 +106,11 @@ def describe(
         SampleRecord(
             trained_on=bool(seen),
             files=[str(source) for source in found.sources if source.is_file],
+            friends={
+                str(source): [(friend.path, friend.tree) for friend in source.friends]
+                for source in found.sources
+                if source.friends
+            },
             **sample.model_dump(include={"tree", "columns", "rename", "defaults"}),
         )
         for sample, found, seen in zip(

@@ -17,9 +17,13 @@ from hepnn.core.columns import Array
 from hepnn.core.errors import OutputError, import_extra
 from hepnn.core.layout import FEATURES, Layout
 from hepnn.core.names import branch_name
+from hepnn.models.base import Network
 
 OPSET = 18
+IR_VERSION = 8  # the newest that ONNX Runtime 1.14 reads, which CMSSW 13 has
 OUTPUT = "outputs"
+MODEL_KEY = "hepnn_model"
+"""In the metadata: the model's digest and the fold, by which a C++ header knows its networks."""
 
 
 def input_names(layout: Layout) -> dict[str, str]:
@@ -94,6 +98,12 @@ def _translations() -> dict[Any, Any]:
 
         return apply
 
+    def cos(x: Any) -> Any:
+        if x.dtype.bitwidth < 64:
+            return op.Cos(x)
+        half = op.Sin(op.Mul(x, constant(0.5, x)))
+        return op.Sub(constant(1, x), op.Mul(constant(2, x), op.Mul(half, half)))
+
     def sort(x: Any, stable: bool = False, dim: int = -1, descending: bool = False) -> Any:
         return op.TopK(x, op.Constant(value_ints=[x.shape[dim]]), axis=dim, largest=int(descending))
 
@@ -101,6 +111,7 @@ def _translations() -> dict[Any, Any]:
         aten.isnan.default: isnan,
         aten.clamp.default: clamp,
         aten.clamp.Tensor: clamp,
+        aten.cos.default: cos,
         aten.cosh.default: hyperbolic(op.Cosh, op.Add),
         aten.sinh.default: hyperbolic(op.Sinh, op.Sub),
         aten.hypot.default: hypot,
@@ -119,18 +130,22 @@ def _quiet() -> Iterator[None]:
         logging.disable(before)
 
 
-def write_graph(scorer: nn.Module, layout: Layout, example: dict[str, Array], path: Path) -> None:
+def write_graph(
+    scorer: nn.Module, layout: Layout, example: dict[str, Array], path: Path, stamp: str
+) -> None:
     names, lists = input_names(layout), {group.name for group in layout.groups if group.is_list}
     rows = torch.export.Dim("rows")
     shapes = [
         {0: rows} | ({1: torch.export.Dim(f"length{k}")} if name in lists else {})
         for k, name in enumerate(names)
     ]
-    translations = _translations()
+    translations, exported = _translations(), copy.deepcopy(scorer).cpu()
+    for network in [each for each in exported.modules() if isinstance(each, Network)]:
+        network.prepare_export()
     with _quiet():
         try:
             program = torch.onnx.export(
-                _Padded(copy.deepcopy(scorer).cpu(), layout).eval(),
+                _Padded(exported, layout).eval(),
                 ([torch.from_numpy(x) for x in graph_inputs(layout, example).values()],),
                 input_names=list(names.values()),
                 output_names=[OUTPUT],
@@ -160,6 +175,8 @@ def write_graph(scorer: nn.Module, layout: Layout, example: dict[str, Array], pa
         model.graph,
     ):
         del node.metadata_props[:]  # stack traces, with this machine's paths
+    model.ir_version = IR_VERSION
+    model.metadata_props.add(key=MODEL_KEY, value=stamp)
     path.write_bytes(model.SerializeToString())
 
 

@@ -10,7 +10,7 @@ _ROOT_HEADER = 100  # bytes
 
 
 def seal(path: Path, suffix: str) -> None:
-    """`suffix` names the format: .root, .onnx or .json."""
+    """`suffix` names the format: .root, .onnx, .json or .h."""
     if suffix == ".root":
         place, mark = _root_seal(path)
     else:
@@ -49,5 +49,6 @@ def _trailer(content: bytes, suffix: str) -> bytes:
         text = f"hepnn export {digest}".encode()
         return bytes([6 << 3 | 2, len(text)]) + text
     # JSON has no comments and pyhf admits no extra key, so a last line spells the bits in blanks.
+    # That suits C++ too.
     bits = f"{int(digest, 16):064b}"
     return f"\n{bits}\n".replace("0", " ").replace("1", "\t").encode()
