@@ -89,16 +89,16 @@ def register_reader(suffix: str) -> Callable[[Entry], Entry]:
     or an awkward array. For files too large for that, subclass `hepnn.plugins.Reader`.
 
     Args:
-        suffix: Such as `npz`.
+        suffix: Such as `json`.
 
     Examples:
         >>> import hepnn
-        >>> import numpy as np
-        >>> @hepnn.register_reader("npz")
-        ... def read_npz(path):
-        ...     return dict(np.load(path))
-        >>> np.savez("events.npz", pt=[20.0, 35.0])
-        >>> hepnn.read("events.npz").pt.tolist()
+        >>> import json, pathlib
+        >>> @hepnn.register_reader("json")
+        ... def read_json(path):
+        ...     return json.loads(pathlib.Path(path).read_text())
+        >>> _ = pathlib.Path("events.json").write_text('{"pt": [20.0, 35.0]}')
+        >>> hepnn.read("events.json").pt.tolist()
         [20.0, 35.0]
     """
 

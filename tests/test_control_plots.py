@@ -154,3 +154,12 @@ def test_only_labels_are_mathtext_and_only_plots_without_data_say_simulation():
 def test_a_mistake_in_the_report_shows_before_the_training(report, words):
     with pytest.raises(HepnnError, match=words):
         hepnn.check(search(collisions(), report=report))
+
+
+def test_a_plot_that_cannot_be_drawn_fails_a_check_and_not_the_training(drawn):
+    workflow = search(collisions(), report={"plots": "m"})
+    del workflow["samples"]["data"]
+    workflow["variations"] = {"pdf": {"rms": ["1", "1 / (m > 0.01)"]}}
+    checks = {each["name"]: each for each in hepnn.train(workflow).metrics["checks"]}
+    assert "finite weights" in checks["Control plots"]["text"]
+    assert not drawn

@@ -8,6 +8,7 @@ from pathlib import Path
 import awkward as ak
 import numpy as np
 import pytest
+import torch
 from decays import assigning, two_parents
 from events import QUICK, blob, cli, jets, ntuple, root_program, two_blobs, write
 from exports import assert_old_runtimes_agree, assert_the_header_agrees, in_root
@@ -16,6 +17,7 @@ from test_deployment import NETWORKS
 import hepnn
 from hepnn.core.errors import InputWarning
 from hepnn.export.cpp.header import cpp_header, namespace
+from hepnn.models import DNN, Layout
 
 pytestmark = pytest.mark.usefixtures("no_report")
 pytest.importorskip("onnxruntime")
@@ -191,3 +193,25 @@ def test_a_plain_program_and_names_that_look_like_code():
     graph = Path("out/fold0.onnx")
     graph.write_bytes(graph.read_bytes().replace(run.predictor.digest.encode(), b"0" * 16))
     assert "different exports" in subprocess.check_output(["./a.out", "out"], text=True)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_exported_form_of_the_default_dnn_gives_its_outputs(seed):
+    torch.manual_seed(seed)
+    labels, x = torch.randint(2, (4000,)), torch.randn(4000, 5) * torch.tensor([1, 1, 1e4, 1, 1])
+    x[:, 1] = x[:, 0] + 0.01 * x[:, 1]  # a narrow combination
+    x[:, 3] = 2 * torch.randint(15, (4000,)) + labels  # a code
+    x[::7, 4] = torch.nan
+    network = DNN(Layout(numbers=tuple("abcde")), 1 + 2 * seed, nodes=8, members=3).eval()
+    with torch.no_grad():
+        network.calibrate({"features": x})
+        network.study({"features": x}, labels)
+        embedding = network.body.scaling
+        assert (len(embedding.narrow), embedding.codes.columns.tolist()) == (1, [3])
+        for parameter in network.parameters():
+            parameter += 0.1 * torch.randn_like(parameter)
+        x[:200] *= 10 ** (3 * torch.rand(200, 1))  # far into the tails
+        x[200:400][torch.rand(200, 5) < 0.3] = torch.nan
+        wanted = network({"features": x})
+        network.prepare_export()
+        torch.testing.assert_close(network({"features": x}), wanted, atol=2e-5, rtol=1e-5)

@@ -238,9 +238,11 @@ def test_an_installed_plugin():
     subprocess.run(install, check=True, capture_output=True)
     for name, spread in (("s", 2), ("b", 20)):
         pt = 100 + spread * blob(2000)["x"]
-        np.savez(name, a_pt=pt, a_phi=pt * 0, b_pt=200 - pt, b_phi=pt * 0, event=np.arange(2000))
+        table = {"a_pt": pt, "a_phi": pt * 0, "b_pt": 200 - pt, "b_phi": pt * 0}
+        table = {key: x.tolist() for key, x in table.items()} | {"event": list(range(2000))}
+        Path(f"{name}.json").write_text(json.dumps(table))
     Path("w.yaml").write_text(
-        'samples: {signal: s.npz, b: b.npz}\ninputs: ["pt_balance(a, b)"]\nmodel: {type: polynomial, degree: 4}\n'
+        'samples: {signal: s.json, b: b.json}\ninputs: ["pt_balance(a, b)"]\nmodel: {type: polynomial, degree: 4}\n'
     )
     script = "import hepnn; print(hepnn.train('w.yaml').metrics['test']['auc'], hepnn.load('runs/w').model.scorers[0].network.degree)"
     done = subprocess.run(
@@ -252,4 +254,4 @@ def test_an_installed_plugin():
     assert done.stderr == ""
     area, degree = map(float, done.stdout.split())
     assert (area, degree) == (pytest.approx(2 / np.pi * np.arctan(10), abs=0.03), 4)
-    assert "unknown model 'polynomial'" in cli("predict", "runs/w", "s.npz", "-o", "out")[2]
+    assert "unknown model 'polynomial'" in cli("predict", "runs/w", "s.json", "-o", "out")[2]

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import uproot
+from decays import assigning, two_parents
 from events import cli, jets, ntuple, write
 
 import hepnn
@@ -81,8 +82,8 @@ def test_a_saved_run_is_scored_evaluated_compared_and_filled(folder, tmp_path):
 
 
 def test_the_current_format_and_version_are_recorded():
-    for folder in (f"format{FORMAT}", RUNS):
-        assert {path.name for path in (SAVED / folder).iterdir()} == set(MODELS)
+    assert {path.name for path in (SAVED / RUNS).iterdir()} == set(MODELS)
+    assert {path.name for path in (SAVED / f"format{FORMAT}").iterdir()} == {*MODELS, "assigner"}
 
 
 def save(name, scratch):
@@ -110,9 +111,13 @@ def save(name, scratch):
         workflow["signal"] = "s"
     run = hepnn.train(workflow, Path(scratch, "run"))
     moved(run.path, SAVED / RUNS / name, scratch, HERE)
+    save_model(name, run, tables[0], scratch)
+
+
+def save_model(name, run, table, scratch):
     if not (folder := SAVED / f"format{FORMAT}" / name).exists():
         moved(run.path / "model", folder, scratch, HERE)
-        events = {key: x[:6].tolist() for key, x in tables[0].items()}
+        events = {key: x[:6].tolist() for key, x in table.items()}
         result = {key: x.tolist() for key, x in run.predictor.predict(events).items()}
         (folder / "recorded.json").write_text(json.dumps({"events": events, **result}))
 
@@ -122,3 +127,7 @@ if __name__ == "__main__":
         if not (SAVED / RUNS / name).exists():
             with tempfile.TemporaryDirectory() as scratch:
                 save(name, scratch)
+    with tempfile.TemporaryDirectory() as scratch:
+        table = two_parents(EVENTS)
+        workflow = assigning(table, steps=60, model={"nodes": 4, "depth": 1})
+        save_model("assigner", hepnn.train(workflow, Path(scratch, "run")), table, scratch)

@@ -1,6 +1,8 @@
 """A model, a reader and an expression function, which hepnn finds through entry points."""
 
-import numpy as np
+import json
+from pathlib import Path
+
 import torch
 
 from hepnn.plugins import Context, Network, Numbers, Reader, chunk_of
@@ -19,12 +21,12 @@ class Polynomial(Network):
         return self.output(torch.cat([x ** (k + 1) for k in range(self.degree)], 1))
 
 
-class NpzReader(Reader):
+class JsonReader(Reader):
     """The entry point's name is the files' suffix."""
 
     def chunks(self, stop=None):
-        with np.load(self.source.path) as arrays:
-            yield chunk_of(self.source, 0, {name: arrays[name][:stop] for name in arrays})
+        lists = json.loads(Path(self.source.path).read_text())
+        yield chunk_of(self.source, 0, {name: values[:stop] for name, values in lists.items()})
 
 
 def pt_balance(first, second):

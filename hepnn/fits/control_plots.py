@@ -206,16 +206,23 @@ class ControlPlots:
             stack.variance = seen[VARIANCE] if self.weighted else None
         return stack, as_json(found)
 
+    @cached_property
+    def _drawable(self) -> list[tuple[Axis, Stack, Metrics]] | HepnnError:
+        """A plot is no reason to lose a training, so a refusal becomes a failed check."""
+        wanted = self.has_data or self.workflow.report.plots or self.workflow.variations
+        try:
+            return self._compared if wanted else []
+        except HepnnError as error:
+            return error
+
     def evaluated(self) -> tuple[Metrics, list[Check]]:
         """Its part of metrics.json, with the worst-modelled variable of each region first."""
-        name = "Data against simulation"
+        name = "Data against simulation" if self.has_data else "Control plots"
+        if isinstance(compared := self._drawable, HepnnError):
+            return {}, [Check(name, "failed", f"It couldn't be drawn: {compared}")]
         if not self.data:
             text = "All data is blinded. Set 'signal', or report.blind to a cut or to false."
             return {}, [Check(name, "skipped", text)] * self.has_data
-        try:
-            compared = self._compared
-        except HepnnError as error:  # a plot is no reason to lose a training
-            return {}, [Check(name, "failed", f"It couldn't be drawn: {error}")]
         rows: list[Metrics] = [
             {"region": a.region or None, "variable": a.variable} | own for a, _, own in compared
         ]
@@ -230,13 +237,7 @@ class ControlPlots:
         return {KEY: rows}, verdict(name, problems[:3], f"The data's {len(tested)} shapes agree.")
 
     def figures(self) -> Figures:
-        if not (self.has_data or self.workflow.report.plots or self.workflow.variations):
-            return
-        try:
-            compared = self._compared
-        except HepnnError:
-            if self.workflow.report.plots and not self.data:  # else a check has said so
-                raise
+        if isinstance(compared := self._drawable, HepnnError) or not compared:
             return
         always = [self.score, *self.workflow.report.plots, *self.workflow.all_spectators]
         for region in dict.fromkeys(axis.region for axis, *_ in compared):
