@@ -78,6 +78,10 @@ def test_a_pattern_needs_no_backticks_and_a_product_stays_one():
         ({"jet5_pt": [1, 1]}, "jet*", "'jet5_pt', but no 'jet\\*_eta'"),
         ({"jet01_pt": [1, 1]}, "jet*", "the same number"),
         ({f"jet_{q}_0": [1, 1] for q in ("pt", "phi")}, "jet*", "could be"),
+        ({f"jet5_{q}": [1, 1] for q in ("Pt", "Eta", "Phi")}, "jet*", "would leave out"),
+        ({f"jet5_{q}": [1, 1] for q in ("px", "py", "pz")}, "jet*", "would leave out"),
+        ({f"jet5{q}": [1, 1] for q in ("pt", "eta", "phi")}, "jet*", "leave out 'jet5pt'"),
+        ({"Jet5_pt": [1, 1]}, {"pt": "jet*_pt", "phi": "jet*_phi"}, "leave out 'Jet5_pt'"),
         ({}, "jets*", "no collection 'jets\\*'"),
         ({}, "jet", "jet\\*"),
         (

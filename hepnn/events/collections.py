@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from hepnn.core.chunk import Chunk
 from hepnn.core.errors import ExpressionError
-from hepnn.events.numbered import common_numbers, numbered_columns, patterns_in
+from hepnn.events.numbered import common_numbers, left_out, numbered_columns, patterns_in
 from hepnn.features.kinematics import LONGITUDINAL
 from hepnn.workflow.particles import Entry
 
@@ -113,7 +113,7 @@ def _find_numbered(name: str, branches: tuple[str, ...]) -> Members | None:
     stem = _without_number(name).strip("_.")
     # One list's columns have their number in one place: jet*_pt and jet*_eta, or PX_* and PY_*.
     layouts: dict[tuple[int, str], dict[str, str]] = {}
-    for pattern in patterns_in(branches):
+    for pattern in (matches := patterns_in(branches)):
         if stem.lower() in (plain := _without_number(pattern)).lower():
             for layout in enumerate(pattern.split("*", 1)):
                 layouts.setdefault(layout, {}).setdefault(plain, pattern)
@@ -122,7 +122,18 @@ def _find_numbered(name: str, branches: tuple[str, ...]) -> Members | None:
         if members := _find(stem, tuple(patterns), False):
             components = {key: patterns[plain] for key, plain in members.components.items()}
             fields = {short: patterns[plain] for short, plain in members.fields.items()}
-            found.append(Members(components, fields, common_numbers(components.values(), branches)))
+            numbers = common_numbers(components.values(), branches)
+            # The columns of other numbers may be a particle too, such as jet3_px, py and pz.
+            rest = {
+                plain: branch
+                for plain, pattern in patterns.items()
+                for number, branch in matches[pattern]
+                if number not in numbers
+            }
+            if other := _find(stem, tuple(rest), False):
+                first = next(iter(components.values()))
+                raise left_out(first, rest[next(iter(other.components.values()))])
+            found.append(Members(components, fields, numbers))
     if len(found) > 1:
         first, second = (next(iter(members.components.values())) for members in found[:2])
         raise ExpressionError(
@@ -218,7 +229,8 @@ def branches_of(members: Members, names: Collection[str], branches: Collection[s
     """The branches behind some of a collection's components or fields."""
     if not members.numbers:
         return set(names)
-    return {branch for name in names for branch in numbered_columns(name, branches).values()}
+    matches = patterns_in(tuple(branches))
+    return {branch for name in names for _, branch in matches[name]}
 
 
 def with_collections(chunk: Chunk) -> list[str]:

@@ -22,13 +22,33 @@ def patterns_in(branches: tuple[str, ...]) -> Mapping[str, Sequence[tuple[int, s
     return {pattern: sorted(matches) for pattern, matches in found.items()}
 
 
+@lru_cache(maxsize=16)
+def _in_any_case(branches: tuple[str, ...]) -> Mapping[str, Sequence[Sequence[tuple[int, str]]]]:
+    """The matches of the patterns that differ only in letter case, by the one in lower case."""
+    found: dict[str, list[Sequence[tuple[int, str]]]] = {}
+    for pattern, matches in patterns_in(branches).items():
+        found.setdefault(pattern.lower(), []).append(matches)
+    return found
+
+
 def numbered_columns(pattern: str, branches: Collection[str]) -> dict[int, str]:
     """The pattern's branches by number, in numerical order. Empty if it matches none."""
     columns: dict[int, str] = {}
     for number, branch in patterns_in(tuple(branches)).get(pattern, ()) if "*" in pattern else ():
         if columns.setdefault(number, branch) != branch:
             raise ExpressionError(f"'{columns[number]}' and '{branch}' have the same number")
+    # With a number in common they are two quantities, as x_0 and X_0 are.
+    for matches in _in_any_case(tuple(branches))[pattern.lower()] if columns else ():
+        if columns.keys().isdisjoint(dict(matches)):
+            raise left_out(pattern, matches[0][1])
     return columns
+
+
+def left_out(pattern: str, branch: str) -> ExpressionError:
+    return ExpressionError(
+        f"'{pattern}' would leave out '{branch}', which is spelled differently. Name each column, "
+        "or each particle, as in 'from: [jet1, jet2, jet3]'"
+    )
 
 
 def common_numbers(patterns: Iterable[str], branches: Collection[str]) -> tuple[int, ...]:
