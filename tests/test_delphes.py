@@ -69,7 +69,14 @@ def test_references_are_ids_and_not_places():
     assert value("jets.constituents.pt", event([[1, 7], [2, 8]]), **keys) == [[[5], [1]]]
 
 
-def test_collections_that_the_jets_are_not_made_of_are_refused(data):
-    entry = {"from": "Jet", "constituents": "Particle"}
+@pytest.mark.parametrize("sources", ["Particle", "Track", ["Track", *FLOW[1:]]])
+def test_collections_that_the_jets_are_not_made_of_are_refused(data, sources):
+    entry = {"from": "Jet", "constituents": sources}  # two muons are in Track and in the jets
     with pytest.raises(hepnn.HepnnError, match="refer to nothing"):
         hepnn.read(data / "formats/delphes.root", particles={"jets": entry})
+
+
+def test_a_part_of_the_constituents(data):
+    entry = {"from": "Jet", "constituents": "EFlowTrack"}
+    jets = hepnn.read(data / "formats/delphes.root", particles={"jets": entry}).jets
+    assert ak.count(jets.constituents.pt) == 241

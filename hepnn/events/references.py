@@ -17,6 +17,7 @@ from hepnn.workflow.particles import Constituents, Particle
 ID, REFERENCES = "fUniqueID", "Constituents"
 ID_BITS = 24  # ROOT keeps the number of the writing process above these
 ENOUGH = 100  # references, that some must be to any collection which the jets are made of
+MUON = 13
 
 
 def constituent_settings(
@@ -69,6 +70,19 @@ def _locate(wanted: Array, lists: Lists) -> Array:
     return np.where((keys[place] == wanted) & (wanted >= 0), first[place], -1)
 
 
+def _has_unused_kind(wanted: Array, candidates: Lists) -> bool:
+    """Whether no reference is to the towers among the candidates, or none to the tracks. Muons
+    don't count: Delphes' energy flow copies each track that leaves energy in a calorimeter, and
+    passes a muon on as it is, so that it has one id in both Track and EFlowTrack."""
+    particles = particles_in(candidates)
+    used = np.isin(_keys(candidates.rows, particles.field(ID)), wanted)
+    if "PID" not in particles.fields:
+        return not used.any()
+    species = np.abs(numbers(particles.field("PID")).floats())
+    kinds = np.isnan(species), np.isfinite(species) & (species != MUON)
+    return not used.any() or any(kind.any() and not used[kind].any() for kind in kinds)
+
+
 def referenced_constituents(
     jets: Column, candidates: Lists, passing: Lists, references: Column | None, complete: bool
 ) -> Lists:
@@ -88,8 +102,11 @@ def referenced_constituents(
             f"{lost.mean():.0%} of the jets' constituents aren't stored, so the rest don't add up "
             "to the jets. To go on with those, list their collections under 'from'"
         )
-    if len(lost) >= ENOUGH and lost.all():
-        raise ExpressionError("the jets refer to nothing in these collections; leave 'from' out")
+    if len(lost) >= ENOUGH and lost.any() and _has_unused_kind(wanted[wanted >= 0], candidates):
+        raise ExpressionError(
+            "the jets refer to nothing in one of these collections, or only to its muons. Leave "
+            "'from' out for what they are made of, or give 'within' for what is near them"
+        )
     found = _locate(wanted, passing)
     jet, found = references.rows[found >= 0], found[found >= 0]
     counts = np.bincount(jet, minlength=len(jets.content))
