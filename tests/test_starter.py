@@ -10,6 +10,7 @@ from events import blob, write
 from ruamel.yaml import YAML
 
 import hepnn
+from hepnn.events import roles
 
 
 def starter(path):
@@ -53,7 +54,8 @@ def test_lhcb():
     assert found["classes"]["signal"] == "B_BKGCAT in [0, 10, 50]"
     assert {entry["units"] for entry in found["particles"].values()} == {"MeV"}
     qualities = {"B_DIRA_OWNPV", *(f"{name}_IPCHI2_OWNPV" for name in ("B", "K", "pi"))}
-    assert set(found["inputs"]) - found["particles"].keys() == qualities
+    assert set(found["inputs"]) == qualities | {"b.pt", "k.pt", "pi.pt"}
+    assert found["spectators"] == ["B_M"]
     assert found["split"]["event_id"] == ["runNumber", "eventNumber"]
 
 
@@ -105,3 +107,72 @@ def test_only_trees_that_are_alike_become_classes(others, chosen):
     found = starter(write("a.root", blob(), "hits", **others))
     assert [each["tree"] for each in found["samples"].values()] == chosen
     assert set(found["inputs"]) <= {"x", "y"}
+
+
+def columns(names, **more):
+    random = np.random.default_rng(0)
+    return {name: random.uniform(1, 2, 100) for name in names.split()} | more
+
+
+LABEL = np.arange(100) % 2
+H = " ".join(f"h{i}_{q}" for i in (1, 2, 3) for q in ("px", "py", "pz"))
+
+
+@pytest.mark.parametrize(
+    ("names", "inputs", "spectators"),
+    [
+        ("fM fPt fEta fPhi fCt fCpa", ["f.pt", "fCpa"], ["fM"]),
+        ("M px py pz E chiProb", ["chiProb"], ["M"]),
+        (f"B_M {H}", ["min(hs.pt)", "max(hs.pt)"], ["B_M"]),
+        ("D_px D_py D_pz D_E", ["d.pt"], ["d.mass"]),
+        ("jet_pt jet_eta jet_phi jet_m", ["jet"], None),
+    ],
+)
+def test_a_candidates_mass_does_not_reach_the_network(names, inputs, spectators):
+    tree = {n: x + 3 * n.endswith("E") for n, x in columns(names).items()}
+    found = starter(write("a.root", tree | {"labels": LABEL}))
+    assert (found["inputs"], found.get("spectators")) == (inputs, spectators)
+
+
+def test_names_of_truth_and_weights():
+    hidden = """scaleFactor_PILEUP ScaleFactor_FTAG XSection kfac filteff HF_SimpleClassification
+    GhostBHadronsFinalPt GhostTausFinalCount isMisidentified K_isCloneTrack Bmode aBplusMode
+    eventRandom fPDGCode fPtBhadMotherPart isUD jet_pflav fj_isH sample_isQCD fj_nbHadrons pthat
+    ntrueInt PIDCalibEff"""
+    measured = """meff m_eff K_isMuon K_TRACK_GhostProb fNSigTpcPi0 tau_decayMode nChargedHadrons
+    jet1_btagDeepFlavB isolation"""
+    names = f"{hidden} {measured}".split()
+    assert [n for n in names if roles.is_truth(n) or roles.is_weight(n)] == hidden.split()
+
+
+def test_what_only_one_class_has_is_no_input():
+    tree = columns("x", label=LABEL, fIsReco=LABEL, swapped=np.arange(100) % 3 * LABEL)
+    found = starter(write("a.root", tree | {"jet_no": np.arange(100) % 5}, "DF_1/O2lite"))
+    assert found["inputs"] == ["x"]
+    assert sample(found)["tree"] == "DF_*/O2lite"
+
+
+def test_a_label_with_many_values():
+    found = starter(write("a.root", columns("x", jet_label=np.arange(100).clip(max=60))))
+    assert found["classes"] == {"jet_label_60": "jet_label == 60", "others": "jet_label != 60"}
+
+
+@pytest.mark.parametrize(("y", "key"), [(LABEL, "classes"), (np.linspace(0, 1, 100), "targets")])
+def test_y_is_the_answer_to_x(y, key):
+    np.savez("a.npz", X=np.random.default_rng(0).random((100, 5, 2)), y=y)
+    found = starter("a.npz")
+    assert found["inputs"] == ["x_list"]
+    assert found["particles"] == {"x_list": {"attributes": {"X_0": "X_0", "X_1": "X_1"}}}
+    assert all(text.startswith("y") for text in found[key].values())
+
+
+def test_the_columns_of_x():
+    np.savez("a.npz", X=np.random.default_rng(0).random((100, 2)), y=LABEL)
+    assert starter("a.npz")["inputs"] == ["X[0]", "X[1]"]
+
+
+def test_a_placeholders_target_is_no_input():
+    found = starter(write("a.root", columns("mu_pt mu_eta mu_phi x")))
+    assert (found["inputs"], found["targets"]) == (["x"], {"target": "mu.pt"})
+    with pytest.raises(hepnn.HepnnError, match="too few"):
+        hepnn.inspect(write("b.root", columns("x"))).workflow()
