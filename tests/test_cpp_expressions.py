@@ -61,7 +61,7 @@ GRAMMAR = {
         "; ".join(f"{name}({', '.join('F' * (1 + ('{1}' in f.cpp) + ('{2}' in f.cpp)))})" for name, f in MATHEMATICS.items()),
         "min(F, F, W); max(F, F); pow(F, F); where(C, F, W); (F if C else F); default(F, F); closest(Fs, F)",
         "sum(Fs); prod(Fs); mean(Fs); min(Fs); max(Fs); Max$(Fs); Min$(Fs); MaxIf$(J, K); MinIf$(J, K); Sum$(Fs[1]); Fs[W]; Fs[-1]; Fs.at(two); sum(F)",
-        "; ".join(f"P.{name}" for name in QUANTITIES) + "; P.Pt(); P.Rho(); (P + met).pt; (met * F).px",
+        "; ".join(f"P.{name}" for name in QUANTITIES) + "; boost(Jet[0], sum(Jet[:1])).costheta; P.Pt(); P.Rho(); (P + met).pt; (met * F).px",
         "delta_r(P, P); delta_phi(P, met); delta_eta(P, P); delta_r(F, F, F, F); mt(P, met); P.DeltaPhi(P); leptons[W].charge; sum(muons).charge; (muons[0] - muons[1]).charge",
         "neutrino_pz(P, met); axial_met(met, Ps); relative_met(met, Ps, P); jets[W].b; jets[1].one; jets[0].constituents[-1].pt; gen[W].parent.pt; gen[2].mother.mother.eta",
         "; ".join(

@@ -2,6 +2,7 @@
 network on NanoAOD."""
 
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -99,7 +100,38 @@ def test_a_parameterised_network_and_branches_that_differ_between_samples():
     run = exported({"samples": samples, "inputs": ["x", "y", "tag"], **QUICK, **HOLD_OUT}, "points")
     for sample in ("light", "heavy"):
         file = f"{sample[0]}.root"
-        assert_the_header_agrees(run, file, ntuple(run.path / "ntuples" / sample / file))
+        wanted, before = (
+            ntuple(run.path / "ntuples" / sample / file),
+            '.DefaultValueFor("tag", true)',
+        )
+        assert_the_header_agrees(run, file, wanted, before)
+    body = """auto frame = hepnn::points::define(ROOT::RDataFrame("Events", "l.root"), "points_out");
+        std::cout << *frame.Mean<float>("score_m_2") << " ";
+        hepnn::points::define(ROOT::RDataFrame("Events", {"l.root", "h.root"}), "points_out");"""
+    mean, refusal = in_root(["points_out/points.h"], body).split(" ", 1)
+    assert float(mean) == pytest.approx(run.scores("light")["score_m_2"].mean(), abs=1e-5)
+    assert "no column for 'tag'" in refusal
+
+
+@pytest.mark.parametrize("shared", [True, False])
+def test_a_branch_that_takes_the_place_of_another(shared):
+    swap = {"y": "y_unused", "z": "y"}
+    samples = {
+        name: {
+            "files": write(f"{name}.root", blob(200, k, k, z=blob(200, k, 5)["x"])),
+            "rename": own,
+        }
+        for k, (name, own) in enumerate({"s": swap, "b": swap if shared else {}}.items())
+    }
+    run = hepnn.train({"samples": samples, "inputs": ["x", "y"], **QUICK})
+    header, copy = cpp_header(run.predictor, "run"), shutil.copy("s.root", "new.root")
+    if shared:
+        assert '{"y", 0, 0, {}, {"z"}' in header.text
+        assert run.predictor.predict(copy)["score"] == pytest.approx(run.scores("s")["score"])
+    else:
+        assert [each.name for each in header.arguments] == ["y_"]
+        with pytest.raises(hepnn.HepnnError):
+            run.predictor.predict(copy)
 
 
 @pytest.mark.parametrize("task", ["regress", "reweight"])

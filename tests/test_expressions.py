@@ -437,3 +437,10 @@ def test_definitions_are_the_same_before_and_after_a_selection(cut):
 
 def test_a_missing_constant_spreads_over_a_column():
     assert value("pow(x, sqrt(-1))", {"x": np.array([1.0, 2.0])}) == [None, None]
+
+
+def test_a_particle_in_its_own_rest_frame_has_no_momentum_and_no_direction():
+    events = {"a_pt": [50.0, 3e3], "a_eta": [1.3, -4.0], "a_phi": [0.7, 2.0], "a_mass": [9.0, 0.2]}
+    units = {"particles": {"a": {"from": "a", "units": "GeV"}}}
+    assert value("boost(a, sum([a])).p", events, **units) == [0, 0]
+    assert value("boost(a, a).costheta", events, **units) == [None, None]

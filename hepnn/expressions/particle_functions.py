@@ -61,8 +61,9 @@ def transverse_mass(*particles: Column) -> Column:
 def boost(particle: Column, frame: Column) -> Column:
     def apply(moving: Column, resting: Column) -> Column:
         a, b = particles_in(moving), particles_in(resting)
-        boosted = kinematics.boost_to_rest_frame(*([p[c] for c in CARTESIAN] for p in (a, b)))
-        components = dict(zip(CARTESIAN, boosted, strict=True)) | {"mass": a["mass"]}
+        *boosted, e = kinematics.boost_to_rest_frame(*([p[c] for c in CARTESIAN] for p in (a, b)))
+        boosted = kinematics.without_rounding(boosted, a["e"], b["gamma"])
+        components = dict(zip(CARTESIAN, (*boosted, e), strict=True)) | {"mass": a["mass"]}
         return a.moved(Particles.of(components).components)
 
     return elementwise(apply, particle, frame)

@@ -4,7 +4,7 @@ A formula is written out only where vector's is too slow or less precise. The te
 of these with vector's.
 """
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 import awkward as ak
@@ -15,6 +15,7 @@ from hepnn.core.columns import Array
 FourVector = tuple[Array, Array, Array, Array]
 CARTESIAN = ("px", "py", "pz", "e")
 LARGEST_GAMMA = 1e7  # beyond it, a mass that comes from E² − p² is only rounding
+AT_REST = 1e-13  # a boost leaves a momentum of about a thousandth of this times E γ
 
 
 def as_vector(**components: Any) -> Any:
@@ -245,3 +246,11 @@ def boost_to_rest_frame(particle: Any, frame: Any) -> Any:
     massive = resting.tau * LARGEST_GAMMA > np.abs(resting.t)
     boosted = moving.boostCM_of_p4(resting.scale(np.where(massive, 1, np.nan)))
     return boosted if _is_vector(particle) else tuple(_four_components(boosted))
+
+
+def without_rounding(momentum: Sequence[Any], energy: Any, gamma: Any) -> list[Any]:
+    """Of a particle of that energy after a boost by that γ: 0 if it has come to rest. What is
+    left would point anywhere, and elsewhere on each machine. An export prints this as C++."""
+    px, py, pz = momentum
+    still = np.maximum(px**2 + py**2 + pz**2 - (AT_REST * energy * gamma) ** 2, 0) == 0
+    return [np.where(still, 0, component) for component in momentum]

@@ -267,10 +267,14 @@ class Predictor:
         return known
 
     def _plan_for(self, chunk: Chunk, known: SampleRecord | None, keep: bool) -> Plan:
+        # A branch takes the place of another only if it did in every sample.
+        samples = self.description.samples
         rename = {
             old: new
             for old, new in self.rename.items()
-            if new not in chunk.names or is_qualified(old)
+            if new not in chunk.names
+            or is_qualified(old)
+            or all(new in sample.rename and old in sample.rename for sample in samples)
         }
         rename, defaults = (known.rename, known.defaults) if known else (rename, self.defaults)
         plan = replace(self._plan, rename=rename, defaults=defaults)

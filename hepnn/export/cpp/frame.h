@@ -41,23 +41,30 @@ inline std::string hidden_column(const Analysis& analysis) {
   return "rdfhepnn_" + std::string(analysis.digest) + "_" + std::to_string(count++) + "_";
 }
 
-// Empty if the frame lacks the branch, and it has a default.
+// A frame knows only its first file's columns, and a later file may have what that one lacks.
+inline bool has_one_file([[maybe_unused]] ROOT::RDF::RNode& frame) {
+#if ROOT_VERSION_CODE >= ROOT_VERSION(6, 32, 0)
+  return frame.GetNFiles() <= 1;
+#else
+  return false;
+#endif
+}
+
+// Empty if the frame lacks the branch, and its default applies.
 inline std::string column_for(const Source& source, ROOT::RDF::RNode& frame) {
   for (const char* name : source.spellings)
     if (frame.HasColumn(name)) return name;
-  std::string found;
+  std::string found, names;
   for (const char* name : source.renamed) {
     if (!frame.HasColumn(name)) continue;
     if (!found.empty()) refuse("both '" + found + "' and '" + name + "' are renamed to " + source.text() + ". Define that as one of them");
     found = name;
   }
-  if (found.empty() && !source.fallback) {
-    std::string names;
-    for (const auto& own : {source.spellings, source.renamed})
-      for (const char* name : own) names += (names.empty() ? "" : " or ") + std::string(name);
-    refuse("the frame has no column for " + source.text() + ". Define " + names);
-  }
-  return found;
+  if (!found.empty() || (source.fallback && has_one_file(frame))) return found;
+  for (const auto& own : {source.spellings, source.renamed})
+    for (const char* name : own) names += (names.empty() ? "" : " or ") + std::string(name);
+  const std::string hint = source.fallback ? " as its default, or use DefaultValueFor if only some files lack it" : "";
+  refuse("the frame has no column for " + source.text() + ". Define " + names + hint);
 }
 
 struct Entry {
@@ -89,6 +96,8 @@ template <class Model> ROOT::RDF::RNode define(ROOT::RDF::RNode frame, std::shar
   for (std::size_t i = 0; i < analysis.sources.all.size(); ++i) {
     const std::string column = column_for(analysis.sources.all[i], frame);
     if (column.empty()) continue;
+    if (const std::string type = frame.GetColumnType(column); type.find("RVec<array<") != type.npos || type.find("RVec<std::array<") != type.npos)
+      refuse("RDataFrame can't read '" + column + "', a list of fixed arrays. Store it as a vector of vectors");
     frame = frame.Alias(columns.emplace_back(hidden_column(analysis)), column);
     given.push_back(int(i));
   }

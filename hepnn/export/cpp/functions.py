@@ -26,7 +26,7 @@ from hepnn.expressions.event_functions import MOST_JETS
 from hepnn.expressions.functions import MATHEMATICS
 from hepnn.expressions.particle_functions import MATCHING_RADIUS
 from hepnn.features.candidates import TOP_MASS, W_MASS
-from hepnn.features.kinematics import CARTESIAN, LARGEST_GAMMA
+from hepnn.features.kinematics import CARTESIAN, LARGEST_GAMMA, without_rounding
 from hepnn.features.particles import additive_components, lazily
 
 Function = Callable[..., Value]
@@ -172,7 +172,10 @@ def _members(struct: Code, names: Sequence[str]) -> dict[str, Callable[[], Value
 def _boost(moving: Value, frame: Value) -> Value:
     def apply(a: Particle, b: Particle) -> Value:
         boosted = let("at_rest({}, {}, {})", _vector(a), _vector(b), LARGEST_GAMMA)
-        return a.moved(_members(boosted, CARTESIAN) | {"mass": lambda: a.quantity("mass")})
+        *momentum, e = (let(f"{{}}.{name}", boosted) for name in CARTESIAN)
+        momentum = without_rounding(momentum, a["e"], b["gamma"])
+        components = dict(zip(CARTESIAN, (*momentum, e), strict=True)) | {"mass": a["mass"]}
+        return a.moved(Particle.of(components).components)
 
     return elementwise(apply, moving, frame)
 

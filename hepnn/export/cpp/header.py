@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from importlib.resources import files
 from textwrap import indent
+from typing import Any
 
 import jinja2
 
@@ -79,6 +80,7 @@ def cpp_header(predictor: Predictor, run: str) -> Header:
         for output in (*model.names, "selected")
     }
     sources = [Source(s.name, s.type, earlier.get(s.name, s.meaning)) for s in sources]
+    found = [_found(source, predictor) for source in sources]
     shared = runtime("numbers.h", "lists.h", "four_vectors.h", "event.h", "model.h", "frame.h")
     environment = jinja2.Environment(trim_blocks=True, undefined=jinja2.StrictUndefined)
     environment.filters |= {"string": string, "strings": _strings, "double": _double, "text": str}
@@ -92,7 +94,7 @@ def cpp_header(predictor: Predictor, run: str) -> Header:
         key=key,
         rows=rows,
         outputs=indent("\n".join(output_lines(named)), "  "),
-        sources=[(source, *_columns(source, predictor)) for source in sources],
+        sources=found,
         tensors=[
             (name, any(layout.origins_of(tensor)), *shapes[tensor])
             for tensor, name in input_names(layout).items()
@@ -100,17 +102,27 @@ def cpp_header(predictor: Predictor, run: str) -> Header:
         named=named,
         indices=layout.assignment.daughters if layout.assignment else (),
     )
-    return Header(f"{run}.h", text + "\n", [source for source in sources if source.meaning])
+    return Header(f"{run}.h", text + "\n", [source for source, *_ in found if source.meaning])
 
 
-def _columns(source: Source, predictor: Predictor) -> tuple[list[str], list[str], float | None]:
-    """The names that a file may have for it, those that are renamed to it, and its default."""
-    name, rename = source.name, predictor.rename
-    olds = [old for old, new in rename.items() if new == name]
-    hidden = name in rename or any(map(is_qualified, olds))  # then it names another branch
-    own = [] if hidden else [*spellings(name), branch_name(name)]
+def _found(source: Source, predictor: Predictor) -> tuple[Source, list[str], list[str], Any]:
+    """With the names that a file may have for it, those that are renamed to it, and its default."""
+    name, samples = source.name, predictor.description.samples
+    if source.meaning:
+        return source, [name], [], None
     default = None if source.type.depth else predictor.defaults.get(name)
-    return [*dict.fromkeys(own)], [*dict.fromkeys([*olds, *map(branch_name, olds)])], default
+    olds = [old for old, new in predictor.rename.items() if new == name]
+    own = [*spellings(name), branch_name(name)]
+    if any(map(is_qualified, olds)) or any(name in sample.rename for sample in samples):
+        # A file's own branch of that name is another one, at least in some samples.
+        inverse = ({new: old for old, new in sample.rename.items()} for sample in samples)
+        own, olds = [], sorted({each.get(name, name) for each in inverse})
+        if len(olds) > 1:
+            meaning = f"{name} as the file's sample has it, from {' or '.join(olds)}"
+            argument = f"{branch_name(name)}_"
+            return Source(argument, source.type, meaning), [argument], [], None
+    olds += map(branch_name, list(olds))
+    return source, [*dict.fromkeys(own)], [*dict.fromkeys(olds)], default
 
 
 def _strings(texts: Iterable[str]) -> str:
