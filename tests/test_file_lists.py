@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from events import blob, cli, ntuple, two_blobs, value, write
 
@@ -71,3 +72,46 @@ def test_predict_goes_on_after_sigkill():
     assert Path("out/n0.root").stat().st_ino == finished
     expected = hepnn.load("run").predict("n1.root")["score"]
     assert np.allclose(ntuple("out/n1.root").score, expected)
+
+
+@pytest.mark.parametrize("text", ["b.root c.root", "b.root,c.root", "b.root\nc.root\n"])
+def test_a_list_that_is_not_read_as_one_is_refused(text):
+    Path("list.csv").write_text(text)
+    with pytest.raises(hepnn.HepnnError, match=r"names the input b\.root"):
+        hepnn.read(Path("list.csv").resolve().as_uri())
+
+
+@pytest.mark.usefixtures("no_report")
+def test_a_table_without_rows_needs_its_columns():
+    workflow = two_blobs(train={"steps": 2})
+    hepnn.train(workflow, "run")
+    Path("empty.csv").write_text("x,y,event\n")
+    Path("words.txt").write_text("first second\n")
+    assert list(hepnn.predict("run", "empty.csv", "out").values()) == [0]
+    with pytest.raises(hepnn.HepnnError, match="no rows"):
+        hepnn.predict("run", "words.txt", "out")
+    workflow["samples"]["signal"] = {"files": ["s.root", "empty.csv"]}
+    hepnn.check(workflow)
+    workflow["samples"]["signal"] = {"files": ["s.root", "words.txt"]}
+    with pytest.raises(hepnn.HepnnError, match="no rows"):
+        hepnn.check(workflow)
+
+
+def test_the_same_events_under_another_name_are_refused():
+    events = {"x": [1.0]}
+    Path("link.root").hardlink_to(write("a.root", events))
+    write("d.root", events, "DF_1/t", **{"DF_2/t": events})
+    Path("p").mkdir()
+    pd.DataFrame(events).to_parquet("p/0.parquet")
+    for files in (
+        ["a.root", Path("a.root").resolve().as_uri()],
+        ["a.root", "link.root"],
+        ["d.root:DF_*/t", "d.root:DF_1/t"],
+        ["p/0.parquet", "p"],
+    ):
+        with pytest.raises(hepnn.HepnnError, match="in the sample twice"):
+            hepnn.check(
+                {"samples": {"s": {"files": files}}, "inputs": ["x"], "targets": {"t": "x"}}
+            )
+        with pytest.raises(hepnn.HepnnError, match="twice"):
+            hepnn.read(files)

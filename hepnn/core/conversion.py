@@ -53,12 +53,32 @@ def _from_layout(layout: Any) -> Column:
 
 
 def to_awkward(column: Column) -> Any:
-    """An awkward array; a missing number becomes NaN."""
+    """An awkward array; a missing number becomes NaN, or None beside text or large integers."""
     if isinstance(column, Lists):
         content = ak.to_layout(to_awkward(column.content))
         return ak.Array(ak.contents.ListOffsetArray(ak.index.Index64(column.offsets), content))
     assert isinstance(column, Numbers)
-    return ak.Array(column.data if column.absent is None else column.floats())
+    if column.absent is None:
+        return ak.Array(column.data)
+    # Large integers would lose digits as floats.
+    floats = None if column.kind == "U" else with_type(column, np.dtype(np.float64))
+    return ak.mask(column.data, ~column.absent) if floats is None else ak.Array(floats.data)
+
+
+def with_type(values: Numbers, dtype: np.dtype[Any]) -> Numbers | None:
+    """The same values in another type, or None if any of them would change."""
+    data, is_text = values.data, dtype.kind == "U"
+    if data.dtype == dtype or (is_text and values.kind == "U"):
+        return values
+    if (absent := values.missing()).all():
+        return Numbers(np.zeros(data.shape, dtype), absent)
+    if is_text or values.kind == "U":
+        return None
+    with np.errstate(all="ignore"):
+        cast = data.astype(dtype)
+        # There and back misses a changed sign, and a comparison as floats the last digits.
+        same = (cast.astype(data.dtype) == data) & (cast == data)
+    return Numbers(cast, absent if absent.any() else None) if (same | absent).all() else None
 
 
 def leaf_paths(form: Any) -> list[tuple[str, ...]]:

@@ -1,6 +1,6 @@
 """Opens every file and tries the workflow on its first events, before any long work starts."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -9,12 +9,13 @@ import numpy as np
 
 from hepnn.core.chunk import Chunk
 from hepnn.core.columns import Array
-from hepnn.core.errors import HepnnError, InputError, KeyPath, WorkflowError, at, suggestion
+from hepnn.core.errors import HepnnError, KeyPath, WorkflowError, at, suggestion
 from hepnn.core.layout import Layout
 from hepnn.core.pieces import in_pieces
 from hepnn.core.progress import SILENT, Progress
 from hepnn.datasets import cache
 from hepnn.datasets.disk_space import require_cache_space, shard_bytes
+from hepnn.datasets.empty_tables import require_columns
 from hepnn.datasets.labelling import Labelling
 from hepnn.datasets.normalisation import Normalisation, NormalisationPlanner, mix_classes
 from hepnn.datasets.ranges import momentum_sizes, require_one_stored_unit
@@ -27,7 +28,7 @@ from hepnn.events.rows import Rows, common_layout
 from hepnn.events.scopes import EventScope
 from hepnn.events.variations import varied
 from hepnn.expressions.parsing import quoted
-from hepnn.readers.base import Source
+from hepnn.readers.base import Source, refuse_repeat
 from hepnn.readers.formats import open_reader
 from hepnn.readers.sources import file_sources, sample_sources
 from hepnn.workflow.schema import Workflow
@@ -273,15 +274,14 @@ def _check_sample(
         parameters=dict(sorted(sample.parameters.items())) or next(iter(workflow.points), {}),
         assignment=workflow.assign.assignment if workflow.assign else None,
     )
-    seen: dict[object, Source] = {}
+    seen: dict[Hashable, Source] = {}
     names: set[str] = set()
     first: list[Rows] = []
     entries, versions, sizes, weights = [], [], [], set()
     for position, source in enumerate(sources):
         reader = open_reader(source)
         source = sources[position] = replace(source, tree=reader.tree)
-        if seen.setdefault(reader.identity(), source) is not source:
-            raise InputError(f"{source} is in the sample twice, also as {seen[reader.identity()]}")
+        refuse_repeat(reader, seen, "the sample")
         chunk = next(reader.chunks(FIRST_EVENTS))
         with at(file=str(source)):
             visible = adapted(chunk, sample.rename, sample.defaults)
@@ -298,6 +298,7 @@ def _check_sample(
             found.ids.append([] if ids and is_rounded(visible[ids[-1]]) else ids)
             found.branches.append(plan.input_branches(chunk))
             in_pieces(partial(_try_names, workflow, found), plan.branches(visible))
+        require_columns(reader, chunk, partial(plan.rows, strict=True))
         rows = plan.rows(chunk)
         if len(chunk):
             alike = found.momenta.setdefault(str(sorted(sample.defaults.items())), [])

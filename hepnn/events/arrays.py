@@ -8,8 +8,8 @@ import awkward as ak
 import numpy as np
 
 from hepnn.core.columns import Array, Column, Lists, Numbers, elementwise, innermost
-from hepnn.core.conversion import to_awkward, to_column
-from hepnn.core.errors import ExpressionError
+from hepnn.core.conversion import to_awkward, to_column, with_type
+from hepnn.core.errors import ExpressionError, InputError
 from hepnn.events.packing import channels
 from hepnn.expressions.operators import numbers
 from hepnn.features.kinematics import CARTESIAN
@@ -26,12 +26,6 @@ def as_array(column: Column) -> Any:
     if isinstance(column, Lists):
         return ak.unflatten(as_array(column.content), column.counts)
     if isinstance(column, Numbers):
-        if (
-            column.absent is not None
-            and column.kind in "iu"
-            and (np.abs(column.floats()) > 2**53).any()
-        ):
-            return ak.mask(column.data, ~column.absent)  # as floats with NaN they would lose digits
         return to_awkward(column)
     assert isinstance(column, Particles)
     fields: dict[str, Any] = dict(channels(column))
@@ -44,6 +38,22 @@ def as_array(column: Column) -> Any:
         fields[name] = as_array(column.field(name))
     kind = {"full": "Momentum4D", "transverse": "Momentum2D", "none": None}[column.momentum]
     return ak.zip(fields, depth_limit=1, with_name=kind)
+
+
+def joined(parts: Sequence[Any]) -> Any:
+    """Arrays of records as one. Integers become floats where another part has floats or NaN."""
+    if len(parts) == 1:
+        return parts[0]
+    whole = ak.concatenate(parts)
+    for name in whole.fields:
+        if str(whole[name].type).endswith("float64"):
+            for own in (part[name] for part in parts if str(part[name].type).endswith("int64")):
+                if with_type(numbers(innermost(to_column(own))), np.dtype(np.float64)) is None:
+                    raise InputError(
+                        f"'{name}' has large integers, which the floats or missing values in "
+                        "other files or chunks would round. Store it in one type, without gaps"
+                    )
+    return whole
 
 
 def from_array(array: Any) -> Column:

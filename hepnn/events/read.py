@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -15,12 +15,12 @@ from hepnn.core.columns import Column
 from hepnn.core.errors import InputError, InputWarning, at
 from hepnn.core.parallel import in_order
 from hepnn.core.pieces import in_pieces
-from hepnn.events.arrays import as_array
+from hepnn.events.arrays import as_array, joined
 from hepnn.events.keep import finds_something, free_name, globbed, is_glob, left_out, unmatched
 from hepnn.events.scopes import EventScope, restricted
 from hepnn.events.units import require_file_in_gev
 from hepnn.expressions.parsing import quoted
-from hepnn.readers.base import Source
+from hepnn.readers.base import Source, refuse_repeat
 from hepnn.readers.formats import open_reader
 from hepnn.readers.sources import file_sources
 from hepnn.workflow.schema import Selection
@@ -103,7 +103,9 @@ def read(
     def chunks() -> Iterator[tuple[Chunk | None, Chunk]]:
         """The very first comes with the events that its units are checked on."""
         unchecked = bool(selection.particles or selection.define)
+        seen: dict[Hashable, Source] = {}
         for reader in map(open_reader, sources):
+            refuse_repeat(reader, seen, "the files")
             first_events = next(reader.chunks(FIRST_EVENTS)) if unchecked else None
             for chunk in reader.chunks():
                 yield first_events, chunk
@@ -117,4 +119,4 @@ def read(
         raise unmatched(missed[0])
     if unreadable:
         warnings.warn(left_out(sorted(unreadable)), InputWarning, stacklevel=2)
-    return parts[0] if len(parts) == 1 else ak.concatenate(parts)
+    return joined(parts)

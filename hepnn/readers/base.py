@@ -1,10 +1,9 @@
 """The interface of a reader."""
 
-import os
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -13,12 +12,13 @@ from urllib.parse import urlsplit
 from hepnn.core.chunk import Chunk
 from hepnn.core.columns import Array, Column
 from hepnn.core.errors import HepnnError, InputError
-from hepnn.readers.remote import remote_status
+from hepnn.readers.remote import local_path, remote_status
 from hepnn.readers.weights import GeneratorRun
 from hepnn.workflow.generators import Generator
 
 CHUNK_ENTRIES = 100_000
 BRANCH_BYTES = 16e6  # of one branch in one chunk, which only long lists reach
+PANDAS_INDEX = "__index_level_0__"
 COMPRESSIONS = {"gz": "gzip", "bz2": "bz2", "xz": "xz", "zst": "zstd"}
 """fsspec's name for each suffix."""
 
@@ -125,6 +125,15 @@ class Reader(ABC):
         """A column of the branch's type, which may be empty."""
         return chunk[name]
 
+    def stored_type(self, name: str) -> Hashable:
+        """Equal for readers that have the branch in one type, and None if it has no type."""
+        return self
+
+    def stored_index(self) -> Iterator[Column]:
+        """In pieces, the unnamed index that pandas stored with the rows, if there is one."""
+        if PANDAS_INDEX in next(self.chunks(1)).names:
+            yield from (chunk[PANDAS_INDEX] for chunk in self.chunks())
+
     def bookkeeping(self, name: str | None) -> tuple[float, str] | None:
         """The stored sum of weights of that name, or else the usual one, and where it was."""
         return None
@@ -153,8 +162,25 @@ class Reader(ABC):
             return self.source.generator.model_dump_json(exclude={"events"}), None
         if self.source.arrays is not None:
             return id(self.source.arrays), None
-        remote = "://" in self.source.path
-        return self.source.path if remote else os.path.realpath(self.source.path), self.tree
+        if (path := local_path(self.source.path)) is None:
+            return self.source.path, self.tree
+        with reading(self.source, "the file's status"):
+            status = path.stat()  # a hard link shares only the inode
+        return (status.st_dev, status.st_ino or path.resolve()), self.tree
+
+    def part_identities(self) -> list[Hashable]:
+        """The identity of each tree or file, if several are joined, and else its own."""
+        return [self.identity()]
+
+
+def refuse_repeat(reader: Reader, seen: dict[Hashable, Source], where: str) -> None:
+    """Refuse events that were `seen` already, whole or in part, and note these."""
+    source = replace(reader.source, tree=reader.tree)
+    for part in reader.part_identities():
+        if part in seen:
+            other = "through a link inside it" if seen[part] is source else f"also as {seen[part]}"
+            raise InputError(f"{source} is in {where} twice, {other}")
+        seen[part] = source
 
 
 def ranges(

@@ -13,6 +13,7 @@ from hepnn.core.columns import Column, Numbers
 from hepnn.core.errors import InputError, import_extra
 from hepnn.readers.base import Reader, Source, reading
 from hepnn.readers.csv_layout import ABSENT, find_layout
+from hepnn.readers.file_lists import input_named_in
 from hepnn.readers.streams import open_bytes
 
 FIRST_LINES = 300
@@ -47,7 +48,19 @@ class CsvReader(Reader):
                 )
             self.layout = find_layout(lines, source.columns)
             self.has_rows = any(line.strip() for line in lines[self.layout.preamble :])
+            header = "".join(lines[: self.layout.preamble][-1:])
+            has_numbers = self.has_rows and len(self.layout.text) < len(self.layout.names)
+            if not has_numbers and (named := input_named_in(header)):
+                raise InputError(
+                    f"this names the input {named}, so it is no table. A list of inputs has to be "
+                    "a local .txt file with one on each line, and can't name another list"
+                )
         self.names = _Names(self.layout.names)
+
+    def stored_index(self) -> Iterator[Column]:
+        """pandas leaves its header empty."""
+        if self.names[0] == "" and self.names.count("") == 1:
+            yield from (chunk.read("") for chunk in self.chunks())
 
     def chunks(self, stop: int | None = None) -> Iterator[Chunk]:
         start, visible = 0, _Names(filter(None, self.names))

@@ -33,6 +33,12 @@ def is_file_list(path: str) -> bool:
     return bool(is_path) and any(map(_exists, _readings(first, file.parent)))
 
 
+def input_named_in(line: str) -> str | None:
+    """The first word that is a URL, or a file's name with a known suffix."""
+    words = re.split(r"""[\s,;|"']+""", line)
+    return next((w for w in words if _URL.fullmatch(w) or _INPUT_NAME.fullmatch(w)), None)
+
+
 def listed_files(path: str, matches: Callable[[str], list[str]]) -> list[str]:
     """The list's patterns. A relative one counts from the list's folder or from the working
     folder, whichever has its `matches`."""

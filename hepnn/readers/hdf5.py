@@ -1,13 +1,15 @@
 """HDF5 files with a dataset per column, compound ones, or pandas' tables."""
 
 import glob
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from hepnn.core.columns import Column, Numbers
 from hepnn.core.errors import import_extra
-from hepnn.readers.base import Reader, SeveralTrees, Source, reading
+from hepnn.readers.base import Reader, SeveralTrees, Source, ranges, reading
 from hepnn.readers.joining import TreeChain
-from hepnn.readers.pandas_hdf5 import frame_columns
+from hepnn.readers.pandas_hdf5 import frame_columns, unnamed_index
 from hepnn.readers.stored_arrays import StoredArrayReader, array_columns
 from hepnn.readers.streams import open_stored
 from hepnn.readers.trees import chosen_trees
@@ -49,6 +51,7 @@ class Hdf5Reader(StoredArrayReader):
                 (group,) = chosen_trees(source.tree.strip("/"), file.groups, "group")
             elif file.frames:
                 (group,) = chosen_trees(None, file.frames, "table")
+            self.group = group
             if group in file.frames:
                 self.set_columns(*frame_columns(file.top[group]))
                 return
@@ -63,3 +66,14 @@ class Hdf5Reader(StoredArrayReader):
                 raise SeveralTrees("group", [name for name in file.groups if "/" not in name])
             arrays = {path.replace("/", "."): item for path, item in datasets.items()}
             self.set_columns(*array_columns(arrays, source.columns))
+
+    def identity(self) -> tuple[object, str | None]:
+        return super().identity()[0], self.group
+
+    def stored_index(self) -> Iterator[Column]:
+        with reading(self.source, "the frame's index"):
+            if self.group in self.file.frames and (
+                index := unnamed_index(self.file.top[self.group])
+            ):
+                for rows in ranges(self.entries or 0, None):
+                    yield Numbers(index.values(*rows, {}))

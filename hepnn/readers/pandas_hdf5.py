@@ -57,6 +57,19 @@ def frame_columns(group: Any) -> tuple[dict[str, StoredColumn], int]:
     return columns, rows
 
 
+def unnamed_index(group: Any) -> StoredColumn | None:
+    """The rows' labels, where they are plain integers without a name."""
+    if "table" in group:
+        table = group["table"]
+        about, kind = _literals(group.attrs["info"]), table.attrs.get("index_kind", b"")
+        named = "index_name" in about and about[about.index("index_name") + 1] is not None
+        return StoredColumn(table, "index") if _text(kind) == "integer" and not named else None
+    index = group.get("axis1")
+    attrs = {} if index is None else index.attrs
+    plain = _text(attrs.get("kind")) == "integer" and _text(attrs.get("name", b"N.")) == "N."
+    return StoredColumn(index) if plain else None
+
+
 def _fixed(group: Any) -> tuple[list[tuple[str, StoredColumn]], int]:
     """Columns of one dtype make a block, and each block has an array of their names."""
     levels = [key.replace("level", "label") for key in group if key.startswith("axis1_level")]

@@ -1,6 +1,7 @@
 """Parquet files, a column of some row groups at a time."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Hashable, Iterator
 from functools import partial
 
 import awkward as ak
@@ -22,7 +23,8 @@ class ParquetReader(Reader):
         with reading(source, "the file as Parquet"), open_bytes(source.path) as stream:
             file = self.parquet.ParquetFile(stream)
             self.metadata, self.entries = file.metadata, file.metadata.num_rows
-            form = self.form = ak.from_arrow_schema(file.schema_arrow)
+            self.schema = file.schema_arrow
+            form = self.form = ak.from_arrow_schema(self.schema)
             self.leaves = {".".join(path): path for path in leaf_paths(form) if path}
             self.stored = {column.path for column in file.schema}
             if self.entries:
@@ -43,6 +45,13 @@ class ParquetReader(Reader):
                 start, size, groups = start + size, 0, []
                 if start == end:
                     return
+
+    def identity(self) -> tuple[object, str | None]:
+        return super().identity()[0], None  # a sample's `tree` means nothing here
+
+    def stored_type(self, name: str) -> Hashable:
+        stored = str(self.schema.field(self.leaves[name][0]).type)
+        return None if re.fullmatch(r"(\w*list<\w+: )*null>*", stored) else stored
 
     def example(self, chunk: Chunk, name: str) -> Column:
         """From the schema, since each read has to go through the metadata of all columns."""

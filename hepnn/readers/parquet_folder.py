@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -59,6 +59,12 @@ class _Partition(ParquetReader):
         names = dict.fromkeys([*self.leaves, *self.values])
         for chunk in super().chunks(stop):
             yield replace(chunk, names=names, read=partial(self._column, chunk), loaded={})
+
+    def stored_type(self, name: str) -> Hashable:
+        return super().stored_type(name) if name in self.leaves else "folder"
+
+    def example(self, chunk: Chunk, name: str) -> Column:
+        return super().example(chunk, name) if name in self.leaves else chunk[name]
 
     def _column(self, chunk: Chunk, name: str) -> Column:
         if name in chunk.names:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from importlib import import_module
+from pathlib import Path
 from typing import Any, TypeVar
 
 import fsspec
@@ -36,6 +37,13 @@ def file_system(url: str) -> tuple[Any, str]:
         import_module("XRootD.client").EnvPutInt("ConnectionWindow", _RECONNECTION)
     system, path = fsspec.core.url_to_fs(url, use_listings_cache=False)
     return system, path
+
+
+def local_path(name: str) -> Path | None:
+    """The file on this machine that a path or a URL names."""
+    if "://" not in name:
+        return Path(name)
+    return Path(file_system(name)[1]) if name.startswith(("file://", "local://")) else None
 
 
 def retried(request: Callable[[], Result]) -> Result:

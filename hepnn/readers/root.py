@@ -2,7 +2,7 @@
 
 import glob
 import re
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -113,6 +113,9 @@ class RootReader(Reader):
 
     def content_version(self) -> str:
         return f"{self.file.file.uuid} {self.file.file.fEND}"
+
+    def stored_type(self, name: str) -> Hashable:
+        return self.leaves[name][0].typename if name in self.leaves else self
 
     def generator_run(self) -> GeneratorRun | None:
         return self.run

@@ -12,8 +12,8 @@ import awkward as ak
 import numpy as np
 import uproot
 
-from hepnn.core.columns import Column, Numbers
-from hepnn.core.conversion import to_awkward
+from hepnn.core.columns import Column, Lists, Numbers
+from hepnn.core.conversion import with_type
 from hepnn.core.errors import InputError, WorkflowError
 from hepnn.core.names import branch_name
 from hepnn.core.publishing import Target, staged
@@ -103,8 +103,9 @@ def _fill(path: Path, tree: str, source: str, note: str, blocks: Blocks, runs: R
     # Given a path, uproot would take a `::` in it for a chain of URLs.
     with path.open("w+b") as stream, uproot.recreate(stream, compression=uproot.ZSTD(1)) as file:
         output = None
+        dtypes: dict[str, np.dtype[Any]] = {}
         for block in blocks:
-            arrays = {name: _array(column) for name, column in block.items()}
+            arrays = {name: _array(name, column, dtypes, source) for name, column in block.items()}
             if output is None:
                 jagged = [name for name, c in block.items() if not isinstance(c, Numbers)]
                 refuse_clashes([*arrays, *(f"n{name}" for name in jagged)])
@@ -112,7 +113,6 @@ def _fill(path: Path, tree: str, source: str, note: str, blocks: Blocks, runs: R
                 # Assigning arrays would write an RNTuple, which can't be a friend.
                 output = file.mktree(tree, types, title=f"hepnn output for {source}{note}")
             if size := len(next(iter(arrays.values()))):
-                _refuse_narrowing(arrays, types, source)
                 output.extend(arrays)
                 entries += size
         if totals := runs():
@@ -123,16 +123,26 @@ def _fill(path: Path, tree: str, source: str, note: str, blocks: Blocks, runs: R
     return entries
 
 
-def _refuse_narrowing(arrays: Mapping[str, Any], types: Mapping[str, Any], source: str) -> None:
-    for name, array in arrays.items():
-        if "float" in str(_type(array)) and "float" not in str(types[name]):
-            message = f"'{name}' starts with whole numbers only; define and keep {name} * 1.0"
-            raise InputError(message, file=source)
-
-
-def _array(column: Column) -> Any:
-    plain = isinstance(column, Numbers) and column.absent is None and column.kind != "U"
-    return column.data if isinstance(column, Numbers) and plain else to_awkward(column)
+def _array(name: str, column: Column, dtypes: dict[str, np.dtype[Any]], source: str) -> Any:
+    """In the type that the branch's first block put in `dtypes`. uproot would cast with loss."""
+    if isinstance(column, Lists):
+        return ak.unflatten(_array(name, column.content, dtypes, source), column.counts)
+    assert isinstance(column, Numbers)
+    needs_nan = column.absent is not None and column.kind != "U"
+    dtype = dtypes.setdefault(name, np.dtype(np.float64) if needs_nan else column.data.dtype)
+    values = with_type(column, dtype)
+    if values is not None and values.kind == "U":
+        return ak.Array(np.where(values.missing(), "", values.data))
+    if values is not None and not (values.absent is not None and values.absent.any()):
+        return values.data
+    if needs_nan and with_type(column, np.dtype(np.float64)) is None:
+        problem = "has missing values, and integers that a float with NaN would round"
+        remedy = "Fill the missing ones in the file"
+    else:
+        start = "text" if dtype.kind == "U" else dtype
+        problem = f"starts as {start}, which can't hold its later values"
+        remedy = f"Store it in one type, or define and keep {name} * 1.0"
+    raise InputError(f"'{name}' {problem}. {remedy}, or leave it out of 'keep'", file=source)
 
 
 def _type(array: Any) -> Any:
