@@ -184,3 +184,55 @@ def test_a_variation_in_other_files_has_its_own_friends():
     run = hepnn.train(workflow | {"variations": {"up": variation}}, "run")
     varied = ntuple("run/ntuples/signal/up__up.root").score__up
     assert np.allclose(varied[::-1], run.scores("signal")["score"], atol=1e-6)
+
+
+def test_a_globs_only_match_has_to_fit_by_name():
+    write("a.root", {"x": N * 1.0})
+    write("f/b_Friend.root", {"z": N})
+    with pytest.raises(hepnn.HepnnError, match="don't give each file one friend"):
+        features("f/*.root")
+    assert features("f/b_Friend.root") == N.tolist()
+
+
+@pytest.mark.parametrize(
+    ("files", "friends"), [("a b c", "b a d"), ("a b c", "b_F a_F d"), ("n1 n2 n3", "f2 f1 again")]
+)
+def test_an_order_that_the_names_contradict_is_refused(files, friends):
+    with pytest.raises(hepnn.HepnnError, match="but by its name"):
+        paired(*([f"{k}/{n}.root" for n in own.split()] for k, own in enumerate([files, friends])))
+
+
+@pytest.mark.parametrize("name", ["nCandidate", "__candidate__"])
+def test_candidates_have_to_line_up(name):
+    write("a.root", {"x": N * 1.0, "event": N // 2, name: N % 2})
+    with pytest.raises(hepnn.HepnnError, match=f"another '{name}' at entry 0"):
+        features(write("f.root", {"z": N, "event": N // 2, name: 1 - N % 2}))
+
+
+@pytest.mark.parametrize(
+    ("suffix", "keys"),
+    [("parquet", {}), ("csv", {}), ("hdf", {"key": "d"}), ("hdf", {"key": "d", "format": "table"})],
+)
+@pytest.mark.filterwarnings("ignore:serializing objects with pickle")
+def test_a_pandas_friend_that_was_reordered(suffix, keys):
+    ending = suffix.replace("hdf", "h5")
+
+    def friend(index, **more):
+        frame = pd.DataFrame({"z": N, "run": 1, **more}, index=index)
+        getattr(frame, f"to_{suffix}")(name := f"f{len(more)}{index[0]}.{ending}", **keys)
+        return name
+
+    write("a.root", {"x": N * 1.0, "event": N, "run": N**0})
+    with pytest.raises(hepnn.HepnnError, match="index that is out of order"):
+        features(friend(np.roll(N, 7)))
+    assert features(friend(np.roll(N, 7), event=N)) == features(friend(N % 50)) == N.tolist()
+
+
+def test_a_replaced_branch_is_kept_under_its_new_name():
+    write("a.root", {"x": N * 1.0, "z": N * 2.0})
+    sample = {"files": "a.root", "friends": write("f.root", {"z": N * 3.0})}
+    sample["rename"] = {"z": "z_unused", "friend1.z": "z"}
+    workflow = {"samples": {"a": sample}, "inputs": ["x"], "targets": {"t": "x"}, "keep": ["*"]}
+    hepnn.write_features(workflow, "out")
+    last = ntuple("out/a/a.root")[-1].tolist()
+    assert {name: last[name] for name in last if "z" in name} == {"z": 597, "z_unused": 398}

@@ -27,7 +27,7 @@ from hepnn.events.plan import Plan
 from hepnn.expressions.operators import numbers
 from hepnn.readers.base import Reader, Source
 from hepnn.readers.formats import open_reader
-from hepnn.readers.friends import FriendReader
+from hepnn.readers.friends import FriendReader, with_replaced_branches
 from hepnn.readers.joining import Chain
 from hepnn.readers.root import RootReader
 
@@ -38,6 +38,7 @@ _NO_ROWS = np.zeros(0, int)
 
 
 def _branches(plan: Plan, chunk: Chunk) -> Chunk:
+    chunk = with_replaced_branches(chunk, plan.rename)
     return plan.branches(adapted(chunk, plan.rename, plan.defaults))
 
 

@@ -1,7 +1,8 @@
 """A tree together with its friends: other trees with the same entries and further branches."""
 
+import hashlib
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 
@@ -14,7 +15,12 @@ from hepnn.readers.base import Reader, SeveralTrees, Source
 from hepnn.readers.joining import ChunkCursor
 from hepnn.readers.weights import GeneratorRun
 
-_ID = re.compile(r"(?i)(.*\.)?_*(run|lumi(nosity)?_?(block)?|event|evt)_?(number|num|no|nr|id)?_*")
+_NUMBER = r"_?(number|num|no|nr|id|index|idx)?_*"
+_EVENT_ID = re.compile(rf"(?i)(.*\.)?_*(event|evt){_NUMBER}")
+_ID = re.compile(
+    r"(?i)(.*\.)?_*(run|lumi(nosity)?_?(block)?|event|evt|experiment|production"
+    rf"|n_?candidate|(i_?)?cand(idate)?){_NUMBER}"
+)
 
 
 class _Names(Collection[str]):
@@ -53,6 +59,23 @@ def is_qualified(name: str) -> bool:
     return bool(re.match(r"(main|friend\d+)\.", name))
 
 
+def with_replaced_branches(chunk: Chunk, rename: Mapping[str, str]) -> Chunk:
+    """Where `rename` takes one tree's `x`, as in `friend1.x: x`, the `x` that it moves out of the
+    way is the other tree's, and not what both agree on."""
+    versions: dict[str, list[str]] = {}
+    for name, (_, plain) in getattr(chunk.names, "qualified", {}).items():
+        versions.setdefault(plain, []).append(name)
+    moved = {
+        plain: left[0]
+        for plain, own in versions.items()
+        if plain in rename and 0 < len(left := [n for n in own if n not in rename]) < len(own)
+    }
+    if not moved:
+        return chunk
+    names = dict.fromkeys(name for name in chunk.names if name not in moved.values())
+    return replace(chunk, names=names, read=lambda name: chunk[moved.get(name, name)], loaded={})
+
+
 class FriendReader(Reader):
     """All but the branches, such as the sums of weights, is the main tree's."""
 
@@ -85,12 +108,20 @@ class FriendReader(Reader):
     def names(self) -> _Names:
         names = _Names([next(reader.chunks(1)).names for reader in (self.main, *self.friends)])
         for k, friend in enumerate(self.friends, 1):
-            checked = any({0, k} <= set(names.owners(name)) for name in names.ids)
-            if friend.reshuffled and not checked:
+            if any({0, k} <= set(names.owners(n)) for n in names.ids if _EVENT_ID.fullmatch(n)):
+                continue
+            if friend.reshuffled:
                 raise self._refusal(
                     friend,
                     "was written by several threads, which shuffle the entries, and shares no "
                     "event id with its file. Write it with one thread, or with the id",
+                )
+            if _is_reordered(friend) and _index_digest(friend) != _index_digest(self.main):
+                raise self._refusal(
+                    friend,
+                    "has a pandas index that is out of order, as after sorting or shuffling, and "
+                    "shares no event id with its file. Write it after sort_index(), or with the "
+                    "id; if its order is the file's, after reset_index(drop=True)",
                 )
         return names
 
@@ -168,6 +199,33 @@ class FriendReader(Reader):
 
     def identity(self) -> tuple[object, str | None]:
         return self.main.identity()
+
+    def part_identities(self) -> list[Hashable]:
+        return self.main.part_identities()
+
+
+def _index(reader: Reader) -> Iterator[Array]:
+    for piece in reader.stored_index():
+        if isinstance(piece, Numbers) and piece.kind in "iu" and len(piece):
+            yield piece.data.astype(np.int64)
+
+
+def _is_reordered(reader: Reader) -> bool:
+    """Whether pandas' index ever falls, except back to its start, as where frames were joined."""
+    ends = np.zeros(0, np.int64)  # the first label, and the last one so far
+    for piece in _index(reader):
+        labels = np.concatenate([ends, piece])
+        if (labels[1:][np.diff(labels) < 0] != labels[0]).any():
+            return True
+        ends = labels[[0, -1]]
+    return False
+
+
+def _index_digest(reader: Reader) -> bytes:
+    digest = hashlib.sha256()
+    for piece in _index(reader):
+        digest.update(piece.tobytes())
+    return digest.digest()
 
 
 def _together(versions: list[str | None]) -> str | None:

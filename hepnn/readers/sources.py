@@ -10,9 +10,9 @@ from pathlib import Path
 from hepnn.core.errors import InputError
 from hepnn.readers.base import Source, reading
 from hepnn.readers.file_lists import is_file_list, listed_files
-from hepnn.readers.pairing import with_friends
+from hepnn.readers.pairing import GlobMatches, with_friends
 from hepnn.readers.parquet_folder import is_parquet_folder
-from hepnn.readers.url_globs import url_matches
+from hepnn.readers.url_globs import split_query, url_matches
 from hepnn.workflow.samples import Sample
 
 Patterns = Sequence[str | os.PathLike[str]]
@@ -44,7 +44,7 @@ def _groups(files: Files, tree: str | None, columns: tuple[str, ...]) -> list[li
         sources = _sources(pattern, tree, columns)
         lists = [source.path for source in sources if _is_list(source)]
         if tables := [source for source in sources if source.path not in lists]:
-            groups.append(tables)
+            groups.append(type(sources)(tables))
         for path in lists:
             with reading(Source(path), "the list"):
                 lines = listed_files(path, lambda line: _matches(_without_tree(line)[0]))
@@ -71,7 +71,9 @@ def _sources(pattern: str, tree: str | None, columns: tuple[str, ...]) -> list[S
             raise InputError(f'{folder} is a folder; name its files, as in "{folder}/*.root"')
         if any(path.startswith(f"{folder}/") for path in paths):
             raise InputError(f"{files} matches both the folder {folder} and what is in it")
-    return [Source(path, own_tree or tree, columns) for path in paths]
+    is_glob = glob.has_magic(split_query(files)[0]) if "://" in files else not Path(files).exists()
+    sources = [Source(path, own_tree or tree, columns) for path in paths]
+    return GlobMatches(sources) if is_glob else sources
 
 
 def _matches(pattern: str) -> list[str]:
