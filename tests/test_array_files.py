@@ -188,3 +188,19 @@ def test_files_that_repeat_their_partition_or_lack_it():
         Path("set", folder).mkdir(parents=True)
         pd.DataFrame({"x": [0.5], **branches}).to_parquet(f"set/{folder}/0.parquet")
     assert value("x + k", "set") == [1.5, 2.5, None]
+
+
+def test_a_mask_clears_only_a_filler(monkeypatch):
+    others = {
+        "higgs": [[10.0, 20, 130], [11, 21, 131]],
+        "label": [[0.0, 0, 1], [0, 0, 1]],
+        "index": [[0, 1, -1], [1, 0, -1]],
+    }
+    mask = np.array([[1, 1, 0], [1, 1, 0]], bool)
+    np.savez("a.npz", mask=mask, px=[[5.0, 3, -999], [4, 2, np.nan]], **others)
+    found = hepnn.read("a.npz")
+    assert {name: found[name].tolist() for name in others} == others
+    assert found.px.tolist() == [[5, 3, 0], [4, 2, 0]]
+    monkeypatch.setattr("hepnn.readers.stored_arrays._FIRST_ROWS", 1)
+    with pytest.raises(hepnn.HepnnError, match="other values later"):
+        value("higgs", "a.npz")

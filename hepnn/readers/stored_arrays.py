@@ -70,6 +70,7 @@ class StoredArrayReader(Reader):
 
     def set_columns(self, columns: Mapping[str, StoredColumn], entries: int) -> None:
         self.columns, self.entries = columns, entries
+        self.fillers: dict[str, float | None] = {}
         widest = max(prod(replace(each, position=None).shape[1:]) for each in columns.values())
         self.chunk_entries = max(CHUNK_VALUES // max(widest, 40), 1)
 
@@ -95,10 +96,35 @@ class StoredArrayReader(Reader):
                 column = plain_column(values)
                 assert isinstance(column, Lists)
                 return column.keep(real.ravel())
+            if stored.mask.array is not stored.array:
+                if name not in self.fillers:
+                    self.fillers[name] = self._filler(stored, stored.mask)
+                if (filler := self.fillers[name]) is None:
+                    return plain_column(values)
+                if not (np.isnan(padding := values[~real]) | (padding == filler)).all():
+                    raise InputError(
+                        f"where its mask is false, '{name}' starts with only {filler:g} and has "
+                        "other values later, which may be real. Pad it with one value, or rename "
+                        "the mask and use it in 'where'"
+                    )
             # The slots stay, since other arrays hold indices into them.
             values = values.copy()
             values[~real] = np.zeros((), values.dtype)
             return plain_column(values)
+
+    def _filler(self, stored: StoredColumn, mask: StoredColumn) -> float | None:
+        """What an array is padded with, by the first rows that have padding. None where there is
+        nothing to clear, or where it may only share the mask's width, as a one-hot label does."""
+        for rows in ranges(self.entries or 0, None, size=min(_FIRST_ROWS, self.chunk_entries)):
+            if (real := mask.values(*rows, {}) > 0).all():
+                continue
+            values = stored.values(*rows, {})
+            if values.dtype.kind != "f" or np.isin(values, (0, 1)).all():
+                return None
+            found = np.unique(values[~real])  # in which NaN comes last, and once
+            alone = np.isnan(found[1:]).all() and not (values[real] == found[0]).any()
+            return float(found[0]) if alone and found[0] != 0 else None
+        return None
 
 
 def plain_column(values: Array) -> Column:
