@@ -128,6 +128,19 @@ def test_http_globs_lose_no_folder(server):
         value("x", f"{server.url}/run*/*.root")
 
 
+def test_a_page_in_place_of_a_listing_hides_no_file(server):
+    server.fault, folder = lambda _: None, server.RequestHandlerClass.keywords["directory"]
+    write(folder / "pages/a/x.root", {"x": [1]})
+    write(folder / "pages/b/x.root", {"x": [2]})
+    (folder / "pages/c").mkdir()
+    for name in "bc":
+        (folder / f"pages/{name}/index.html").write_text("<html>Welcome</html>")
+    assert value("x", f"{server.url}/pages/*/x.root") == [1, 2]
+    with pytest.raises(hepnn.HepnnError, match="lists no files"):
+        value("x", f"{server.url}/pages/*/*.root")
+    shutil.rmtree(folder / "pages")
+
+
 @pytest.mark.parametrize("query", ["?token=a*b/c&download=1", "?raw"])
 def test_a_query_is_no_glob(server, query):
     server.fault = lambda request: None if request.path.endswith(query) else 403
