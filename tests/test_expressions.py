@@ -444,3 +444,8 @@ def test_a_particle_in_its_own_rest_frame_has_no_momentum_and_no_direction():
     units = {"particles": {"a": {"from": "a", "units": "GeV"}}}
     assert value("boost(a, sum([a])).p", events, **units) == [0, 0]
     assert value("boost(a, a).costheta", events, **units) == [None, None]
+
+
+def test_a_placeholder_that_was_a_float32_is_missing_in_a_float64_column():
+    widened = {"x": np.array([-999.9, 1], np.float32).astype(float)}
+    assert value("x", widened, missing=[-999.9]) == [None, 1]

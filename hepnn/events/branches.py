@@ -45,6 +45,8 @@ def without_sentinels(column: Column, sentinels: list[float]) -> Column:
             return values
         # At the branch's precision, since float32(-999.9) isn't -999.9.
         marks = np.array(sentinels, values.data.dtype if values.kind == "f" else None)
+        if values.kind == "f":  # it may have been a float32 before it was widened
+            marks = np.append(marks, marks.astype(np.float32))
         marked = np.isin(values.data, marks)
         return Numbers(values.data, marked | values.missing()) if marked.any() else values
 

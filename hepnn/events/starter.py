@@ -31,6 +31,7 @@ from hepnn.events.starter_inputs import (
 from hepnn.expressions.operators import numbers
 from hepnn.expressions.parsing import quoted
 from hepnn.readers.base import Reader
+from hepnn.readers.trees import in_every_data_frame
 from hepnn.workflow.schema import Selection
 
 EVENTS = 1000
@@ -167,7 +168,7 @@ def _main_trees(trees: list[Tree]) -> list[Tree]:
 def _sample(reader: Reader, chunk: Chunk) -> dict[str, Any]:
     source = reader.source
     # ALICE's next file has other data frames, even where this has only one.
-    tree = source.tree or re.sub(r"^DF_\d+/", "DF_*/", reader.tree or "")
+    tree = source.tree or in_every_data_frame(reader.tree or "")
     keys = {"files": source.path, "tree": tree, "columns": list(source.columns)}
     return keys | {"weight": None if reader.weight else _weight(chunk)}
 

@@ -13,7 +13,6 @@ from hepnn.core.errors import OutputError
 from hepnn.core.parallel import workers_of
 from hepnn.core.progress import ProgressLike, showing
 from hepnn.core.publishing import Target, protect
-from hepnn.datasets.empty_tables import require_columns
 from hepnn.inference.predictor import load
 from hepnn.readers.base import Reader
 from hepnn.readers.sources import Files, file_sources
@@ -64,8 +63,6 @@ def predict(
         origins, totals, inputs = {}, {}, []
         for path, source in sources.items():  # so that a mistake shows before hours are spent
             reader = predictor.open(source)
-            if reader.entries is None:
-                require_columns(reader, next(reader.chunks(1)), predictor.branches)
             name = str(replace(source, tree=reader.tree))
             origins[path] = Origin("predict", name, _stamp(predictor.model.digest, reader))
             totals[path] = reader.entries

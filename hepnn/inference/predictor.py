@@ -20,6 +20,7 @@ from hepnn.core.inputs import Inputs
 from hepnn.core.names import branch_name
 from hepnn.core.parallel import THREADS, Workers
 from hepnn.core.registry import Registrations
+from hepnn.datasets.empty_tables import require_columns
 from hepnn.datasets.preflight import FIRST_EVENTS
 from hepnn.datasets.ranges import RangeCheck
 from hepnn.events.branches import adapted
@@ -122,9 +123,11 @@ class Predictor:
         """Open a file the way that the run's samples were, where it doesn't say itself."""
         reader = self._open_tree(source)
         known, own = self._sample_of(reader), replace(reader.source, tree=reader.tree)
-        if source.friends or not known or not (friends := known.friends.get(str(own))):
-            return reader
-        return open_reader(replace(own, friends=tuple(Source(*each) for each in friends)))
+        if not source.friends and known and (friends := known.friends.get(str(own))):
+            reader = open_reader(replace(own, friends=tuple(Source(*each) for each in friends)))
+        if reader.entries is None:
+            require_columns(reader, next(reader.chunks(1)), self.branches)
+        return reader
 
     def _open_tree(self, source: Source) -> Reader:
         samples = self.description.samples

@@ -35,5 +35,9 @@ def chosen_trees(wanted: str | None, found: list[str], kind: str) -> list[str]:
     return chosen
 
 
+def in_every_data_frame(tree: str) -> str:
+    return _DATA_FRAME.sub("DF_*/", tree)
+
+
 def _tables(trees: list[str]) -> list[str]:
-    return list(dict.fromkeys(_DATA_FRAME.sub("DF_*/", name) for name in trees))
+    return list(dict.fromkeys(map(in_every_data_frame, trees)))
