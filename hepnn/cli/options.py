@@ -10,12 +10,13 @@ import typer
 from hepnn.core.errors import HepnnError
 
 
-def _run_plugins(files: list[Path] | None) -> None:
+def _run_plugins(files: list[Path] | None) -> list[Path]:
     for file in files or ():
         if not file.is_file():
             raise HepnnError(f"there is no plugin file {file}")
         sys.path.append(str(file.resolve().parent))  # for the modules beside it
         runpy.run_path(str(file), run_name="hepnn_plugin")
+    return files or []  # typer 0.16 can't take None
 
 
 WorkflowFile = Annotated[Path, typer.Argument(metavar="WORKFLOW", help="The workflow's YAML file.")]
