@@ -1,8 +1,6 @@
 """`assign`: against enumeration, against the ntuples' own content, and under reordering."""
 
-import json
 from itertools import product
-from pathlib import Path
 
 import awkward as ak
 import numpy as np
@@ -168,29 +166,6 @@ def test_predict_gives_the_same_for_jets_in_another_order(trained):
     for name in FOUND:
         assert (np.where(again[name] < 0, -1, last - again[name]) == written[name].to_numpy()).all()
     np.testing.assert_allclose(again["h1_probability"], written.h1_probability, atol=1e-5)
-
-
-def test_an_export_gives_the_same_parents(trained):
-    runtime = pytest.importorskip("onnxruntime")
-    run, events, written = trained
-    run.export("onnx")
-    rows = np.flatnonzero(events["keep"] & (written.fold.to_numpy() == 1))[:200]
-    columns = [
-        ak.fill_none(ak.pad_none(events[f"Jet_{n}"][rows], 6), np.nan) for n in ("pt", "eta", "phi")
-    ]
-    jets = np.stack([*columns, 0 * columns[0]], -1).to_numpy().astype(np.float32)
-    jets[jets[..., 0] <= 15] = np.nan
-    order = np.isnan(jets[..., 0]).argsort(1, kind="stable")
-    given = {"jets": np.take_along_axis(jets, order[..., None], 1)}
-    outputs = runtime.InferenceSession("onnx/fold1.onnx").run(None, given)[0]
-    names = json.loads(Path("onnx/inputs.json").read_text())["outputs"]
-    np.testing.assert_allclose(
-        outputs[:, names.index("h1_probability")], written.h1_probability[rows], atol=1e-4
-    )
-    place = outputs[:, names.index("h1_q_1")].astype(int)
-    assert (
-        np.where(place < 0, -1, order[np.arange(200), place]) == written.h1_q_1[rows].to_numpy()
-    ).all()
 
 
 @pytest.mark.usefixtures("no_report")

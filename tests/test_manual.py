@@ -229,8 +229,10 @@ def test_every_snippet_runs(page, request):
         elif kind == "python":
             exec(code, {})
         elif kind == "cpp":
-            headers = re.findall(r'#include "(.+)"', code) or ["examples/fold.h"]
-            assert re.fullmatch(r"\d*", in_root(headers, re.sub("#include.*", "", code)))
+            headers = re.findall(r'#include "(.+)"', code) or [REPOSITORY / "examples/fold.h"]
+            assert re.fullmatch(
+                r"\d*|Info in <TCanvas.*", in_root(headers, re.sub("#include.*", "", code))
+            )
         else:
             assert kind == "sh"
             for words in filter(

@@ -58,7 +58,7 @@ def _quick(monkeypatch):
     monkeypatch.setattr("hepnn.scans.scan.write_report", report)
     monkeypatch.setattr("hepnn.report.comparison.save_picture", picture)
     monkeypatch.setattr("hepnn.scans.scan._train", lambda queue, *_: [t.run() for t in queue])
-    monkeypatch.setattr("hepnn.export.networks.write_graph", lambda *a: a[-1].write_bytes(b"graph"))
+    monkeypatch.setattr("hepnn.export.networks.write_graph", lambda *a: a[-2].write_bytes(b"graph"))
     monkeypatch.setattr("hepnn.export.networks.run_graph", lambda _, __, batches: batches)
     monkeypatch.setattr("hepnn.export.networks._require_agreement", lambda *_: None)
 
@@ -314,7 +314,12 @@ def test_an_export_takes_an_earlier_ones_further_folds_away():
     succeeds("export run -o out")
     succeeds("train w.yaml -o single --set 'split={test: 0.3}'")
     succeeds("export single -o out --overwrite")
-    assert sorted(path.name for path in files("out")) == ["fold0.onnx", "inputs.json"]
+    assert sorted(path.name for path in files("out")) == [
+        "fold0.onnx",
+        "inputs.json",
+        "run.h",
+        "single.h",
+    ]
 
 
 @pytest.mark.usefixtures("run")

@@ -317,9 +317,9 @@ def test_a_file_is_read_once_for_all_its_variations(monkeypatch):
     monkeypatch.setattr("hepnn.datasets.preflight.FIRST_EVENTS", 10)
     opened, reads, opening, reading = Counter(), Counter(), RootReader.__init__, RootReader._read
 
-    def counted_opening(self, source):
+    def counted_opening(self, source, *more):
         opened[source.path] += 1
-        opening(self, source)
+        opening(self, source, *more)
 
     def counted_reading(self, start, stop, objects, name):
         reads[self.source.path, name] += stop > 10 and "ntuples" not in self.source.path
