@@ -76,7 +76,7 @@ def compare(name, trainer):
         trainer.gradients.groups, replace(trainer.recipe, optimizer="adam", learning_rate=1e-3)
     )
     *own, plain = rates(steps * size, partial(own_steps, adam), own_steps, plain_steps)
-    with_adam, training = ((ours, plain) for ours in own)
+    with_adam, with_muon = ((ours, plain) for ours in own)
     scoring = rates(
         count, partial(apply, network, table.inputs, training.rows[:count]), plain_scoring
     )
@@ -88,7 +88,7 @@ def compare(name, trainer):
     )
     cells = [
         f"{ours:,.4g} / {plain:,.4g} ({ours / plain:.1f}×)"
-        for ours, plain in (with_adam, training, scoring)
+        for ours, plain in (with_adam, with_muon, scoring)
     ]
     row(name, *cells, f"{share:.0%}")
 
