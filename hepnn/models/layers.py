@@ -1,7 +1,6 @@
 """Building blocks that several networks share."""
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from itertools import pairwise
 
@@ -38,10 +37,7 @@ class Head(nn.Sequential):
         return result
 
 
-def full_precision(like: Tensor) -> AbstractContextManager[object]:
-    """An export has no mixed precision, and would take twice as long to trace the block."""
-    if torch.compiler.is_compiling():
-        return nullcontext()
+def full_precision(like: Tensor) -> torch.autocast:
     return torch.autocast(like.device.type, enabled=False)
 
 
