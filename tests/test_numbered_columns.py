@@ -105,3 +105,14 @@ def test_a_workflow_file_spells_them_without_quotes(tmp_path):
     )
     (path,) = hepnn.write_features("w.yaml", "out")
     assert uproot.open(path)["hepnn/n"].array().tolist() == real.sum(1).tolist()
+
+
+def test_padding_is_dropped_beside_a_mass_hypothesis():
+    events = {
+        f"mu{k}_{axis}": np.array([5.0, 0.0]) * k for k in (0, 1) for axis in ("px", "py", "pz")
+    }
+    particles = {"muons": {"from": "mu*", "mass": 0.106}}
+    assert hepnn.read(events, particles=particles, define={"n": "count(muons)"}).n.tolist() == [
+        1,
+        0,
+    ]

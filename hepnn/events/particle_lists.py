@@ -16,6 +16,7 @@ from hepnn.events.references import constituent_settings, referenced_constituent
 from hepnn.events.units import check_entry, require_plausible
 from hepnn.expressions.evaluation import Scope
 from hepnn.expressions.operators import numbers
+from hepnn.expressions.parsing import is_number
 from hepnn.features.combinatorics import as_lists, distances, merge, particles_in
 from hepnn.features.genealogy import flat_links, parents
 from hepnn.features.jets import cluster
@@ -235,21 +236,27 @@ def _in_gev(particles: Particles, entry: Entry) -> Particles:
     return particles.extended({}, in_gev=True)
 
 
-def _real(particles: Particles, in_list: bool) -> Array:
+def size_of_vector(entry: Entry) -> str:
+    """What is 0 for padding. A mass hypothesis gives even that an energy."""
+    return "p" if entry.mass and is_number(entry.mass) else "e"
+
+
+def _real(particles: Particles, in_list: bool, size: str) -> Array:
     """Padding is no particle: a pT that is missing or negative or, in a list, a null vector."""
     if not particles.components:
         return ~particles.missing()
     pt = particles.stored("pt").operand()
     real = pt >= 0
     if in_list and (null := pt == 0).any():
-        real &= ~null | (particles.momentum == "full" and particles["e"] > 0)
+        real &= ~null | (particles.momentum == "full" and particles[size] > 0)
     return np.asarray(real)
 
 
 def _filtered(name: str, column: Column, entry: Entry, scope: "EventScope") -> Column:
     inside = _Inside(scope, name, column)
     particles = inside.particles
-    keep = _real(particles, isinstance(column, Lists))
+    size = "e" if scope.format1 else size_of_vector(entry)
+    keep = _real(particles, isinstance(column, Lists), size)
     for text in entry.where:
         keep &= numbers(inside.each(text)).true()
     lists = column if isinstance(column, Lists) else Lists(np.arange(len(scope) + 1), column)

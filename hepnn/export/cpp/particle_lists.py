@@ -9,7 +9,12 @@ from typing import TYPE_CHECKING
 from hepunits import GeV, MeV
 
 from hepnn.events.collections import Members, with_patterns
-from hepnn.events.particle_lists import SOURCE_INDEX, ancestry_fields, kept_components
+from hepnn.events.particle_lists import (
+    SOURCE_INDEX,
+    ancestry_fields,
+    kept_components,
+    size_of_vector,
+)
 from hepnn.events.references import ID, ID_BITS, REFERENCES, constituent_settings
 from hepnn.export.cpp.code import MISSING, Code, integer, let, loop
 from hepnn.export.cpp.expressions import Scope
@@ -236,7 +241,7 @@ def _in_gev(each: Particle) -> Value:
     return each.moved(lazily(each.components, converted))
 
 
-def _real(each: Particle, in_list: bool) -> Code:
+def _real(each: Particle, in_list: bool, size: str) -> Code:
     """Padding is no particle: a pT that is missing or negative or, in a list, a null vector."""
     if not each.components:
         return let("!{}", each.missing)
@@ -244,7 +249,7 @@ def _real(each: Particle, in_list: bool) -> Code:
         return let("{} >= 0", each["pt"])
     if each.momentum != "full":
         return let("{} > 0", each["pt"])
-    return let("{0} > 0 || ({0} == 0 && {1} > 0)", each["pt"], each["e"])
+    return let("{0} > 0 || ({0} == 0 && {1} > 0)", each["pt"], each[size])
 
 
 def _filtered(name: str, value: Value, entry: schema.Entry, scope: "EventScope") -> Value:
@@ -258,7 +263,7 @@ def _filtered(name: str, value: Value, entry: schema.Entry, scope: "EventScope")
 
     def passes(index: Code) -> Code:
         each = particle(within(value, index))
-        tests = [_real(each, isinstance(value, List))]
+        tests = [_real(each, isinstance(value, List), size_of_vector(entry))]
         tests += [number(within(cut, index)).holds for cut in cuts]
         tests += [isolated(each, other, radius) for other, radius in others]
         return let(" && ".join("{}" for _ in tests), *tests)
