@@ -1,6 +1,6 @@
 """A chunk under the names that the workflow uses."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
@@ -33,9 +33,13 @@ def spellings(name: str) -> tuple[str, ...]:
     return name, name.replace("_", ".", 1), name.replace(".", "_", 1)
 
 
+def spelling_among(branches: Collection[str], name: str) -> str | None:
+    return next((spelling for spelling in spellings(name) if spelling in branches), None)
+
+
 def stored_name(chunk: Chunk, name: str) -> str | None:
     """The chunk's spelling of a branch."""
-    return next((spelling for spelling in spellings(name) if spelling in chunk.names), None)
+    return spelling_among(chunk.names, name)
 
 
 def without_sentinels(column: Column, sentinels: list[float]) -> Column:

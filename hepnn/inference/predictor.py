@@ -62,8 +62,10 @@ class Predictor:
     def __init__(self, model: SavedModel, device: str | None = None) -> None:
         """With no `device`, the networks stay where they are."""
         self.model, self.networks, self.device = model, model.scorers, device
-        for network in self.networks if device else ():
-            network.to(choose_device(device or "", ("device",)))
+        if device:
+            chosen = choose_device(device, ("device",))
+            for network in self.networks:
+                network.to(chosen)
         self.digest, self.folder = model.digest, model.folder
         self.description = described = model.description
         self.earlier = {name: Predictor(own, device) for name, own in model.earlier.items()}

@@ -63,7 +63,7 @@ def printed(event: Event, *functions: Callable[[], None]) -> tuple[list[str], li
 
 def cpp_header(predictor: Predictor, run: str) -> Header:
     described, named = predictor.description, predictor.named
-    if described.branches is None or described.format == 1:
+    if described.branches is None:
         raise NoCppForm("the model doesn't know its branches, which came with hepnn 0.4")
     event, layout = Event(described.branches), described.layout
     (key, rows), sources = printed(

@@ -1,7 +1,7 @@
 """Prints what the `Plan` does to one event: its fold's key, its cuts and its inputs."""
 
 from hepnn.core.layout import FEATURES, Group, Image, Layout
-from hepnn.events.branches import spellings
+from hepnn.events.branches import spelling_among
 from hepnn.events.folds import Identity
 from hepnn.events.particle_lists import SOURCE_INDEX
 from hepnn.export.cpp.code import Code, NoCppForm, integer, let, loop, repeat, statement, string
@@ -49,8 +49,8 @@ def _hashable(value: Value, text: str) -> Value:
 
 def _hashed_branches(event: Event, identity: Identity) -> list[str]:
     for branches in identity.branches:
-        found = [next((s for s in spellings(b) if s in event.names), "") for b in branches]
-        if all(found):
+        found = [name for branch in branches if (name := spelling_among(event.names, branch))]
+        if len(found) == len(branches):
             return found
     raise NoCppForm("the fold is a hash of branches that its first sample lacks")
 

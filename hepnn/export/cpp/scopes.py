@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from hepnn.events.branches import spellings
+from hepnn.events.branches import spelling_among
 from hepnn.events.collections import find_collection
 from hepnn.events.numbered import numbered_columns
 from hepnn.export.cpp.code import MISSING, Code, NoCppForm, integer, let
@@ -54,7 +54,7 @@ class EventScope(_Defining):
         hidden = owner in self.selection.particles or owner in self.selection.define
         if "." in name and (name not in names or (hidden and owner not in self.open)):
             return None
-        stored = next((each for each in spellings(name) if each in names), None)
+        stored = spelling_among(names, name)
         # In PHYSLITE an unreadable object has its collection's name.
         return self.stored(stored) if stored and self.event.types[stored] else None
 
@@ -95,9 +95,9 @@ class EventScope(_Defining):
         members = find_collection(name, self.event.names)
         return None if members is None else from_members(members, self)
 
-    def source(self, text: str, name: str | None = None) -> Value:
+    def source(self, text: str) -> Value:
         """What `from` names: an entry or a collection, or else an expression."""
-        return self._own(text) or self.collection(text) or self.evaluate(text, name)
+        return self._own(text) or self.collection(text) or self.evaluate(text)
 
 
 def _without(sentinel: float, value: Value) -> Value:
